@@ -1,0 +1,3 @@
+#pragma once
+
+#define KERNFOLD_API __attribute__((visibility("default")))

@@ -1,0 +1,14 @@
+find_package(Catch2 CONFIG QUIET)
+if(NOT Catch2_FOUND)
+  kernfold_missing("Catch2, for the tests" catch2 catch2)
+endif()
+
+# The tests link the layers themselves, since the shared library hides everything but the API.
+file(GLOB sources CONFIGURE_DEPENDS cpp/*.cpp)
+add_executable(kernfold_tests ${sources})
+target_link_libraries(kernfold_tests PRIVATE ${KERNFOLD_LAYERS} Catch2::Catch2)
+target_link_options(kernfold_tests PRIVATE LINKER:--gc-sections)
+target_compile_definitions(kernfold_tests PRIVATE KERNFOLD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+# Test bodies compile several times faster unoptimised, and the work is in the library.
+target_compile_options(kernfold_tests PRIVATE -O0)
+add_test(NAME kernfold_tests COMMAND kernfold_tests)
