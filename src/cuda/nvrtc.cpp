@@ -1,0 +1,125 @@
+#include "cuda/nvrtc.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <memory>
+
+#include "base/format.hpp"
+#include "base/grow_only_list.hpp"
+#include "cuda/shared_library.hpp"
+#include "cuda/versions.hpp"
+#include "kernfold/error.hpp"
+
+namespace kernfold::cuda {
+namespace {
+
+constexpr int compilation_failed = 6;
+
+/// NVRTC opens its builtins by bare name when it compiles, which fails if their folder is not on
+/// the library path. A copy that is already open answers to that name.
+std::string open_builtins(const std::string& nvrtc_path, int version) {
+  const std::string name = "libnvrtc-builtins.so." + version_name(version);
+  const SharedLibrary sibling(std::filesystem::path(nvrtc_path).replace_filename(name));
+  if (sibling.is_open() || SharedLibrary(name).is_open()) return "";
+  return text("its companion {} is missing, so reinstall it", name);
+}
+
+}  // namespace
+
+std::string Target::name() const { return text("{}_{}", ptx ? "compute" : "sm", capability); }
+
+const Nvrtc& Nvrtc::open(const std::string& path) {
+  static constinit GrowOnlyList<Nvrtc> opened;
+  const auto same_path = [&](const Nvrtc& nvrtc) { return nvrtc.path_ == path; };
+  if (const Nvrtc* nvrtc = opened.find(same_path)) return *nvrtc;
+  return *opened.add_unless(Nvrtc(path), same_path).first;
+}
+
+Nvrtc::Nvrtc(std::string path) : path_(std::move(path)) {
+  SharedLibrary library(path_);
+  if (!library.is_open()) {
+    problem_ = text("it cannot be loaded ({})", library.error());
+    return;
+  }
+  int (*get_version)(int*, int*) = nullptr;
+  int (*count_capabilities)(int*) = nullptr;
+  int (*get_capabilities)(int*) = nullptr;
+  library.require("nvrtcVersion", get_version);
+  library.require("nvrtcGetNumSupportedArchs", count_capabilities);
+  library.require("nvrtcGetSupportedArchs", get_capabilities);
+  library.require("nvrtcCreateProgram", create_);
+  library.require("nvrtcCompileProgram", compile_);
+  library.require("nvrtcDestroyProgram", destroy_);
+  library.require("nvrtcGetErrorString", error_name_);
+  library.require("nvrtcGetCUBINSize", cubin_.size);
+  library.require("nvrtcGetCUBIN", cubin_.read);
+  library.require("nvrtcGetPTXSize", ptx_.size);
+  library.require("nvrtcGetPTX", ptx_.read);
+  library.require("nvrtcGetProgramLogSize", log_.size);
+  library.require("nvrtcGetProgramLog", log_.read);
+  if (!library.missing().empty()) {
+    problem_ = text("it lacks {}, so it is not NVRTC 11.2 or later", library.missing().front());
+    return;
+  }
+
+  int major = 0;
+  int minor = 0;
+  int count = 0;
+  const bool answers = get_version(&major, &minor) == 0 && count_capabilities(&count) == 0;
+  capabilities_.resize(std::max(count, 0));
+  if (!answers || capabilities_.empty() || get_capabilities(capabilities_.data()) != 0) {
+    problem_ = "it reports no version or no architecture, as a stub does";
+    return;
+  }
+  std::ranges::sort(capabilities_);
+  version_ = cuda_version(major, minor);
+  problem_ = open_builtins(path_, version_);
+}
+
+std::string Nvrtc::name() const { return "NVRTC " + version_name(version_); }
+
+std::vector<std::string> Nvrtc::options(const Target& target) const {
+  std::vector<std::string> options(common_options.begin(), common_options.end());
+  options.push_back("--gpu-architecture=" + target.name());
+  // From 12.9 NVRTC has a cache of its own, for which it would start CUDA.
+  if (version_ >= cuda_version(12, 9)) options.emplace_back("--no-cache");
+  return options;
+}
+
+std::string Nvrtc::compile(const KernelSource& source, const Target& target) const {
+  Program program = nullptr;
+  check(create_(&program, source.text.c_str(), "kernfold.cu", 0, nullptr, nullptr));
+  const std::unique_ptr<Program, int (*)(Program*)> cleanup(&program, destroy_);
+
+  const std::vector<std::string> owned = options(target);
+  std::vector<const char*> arguments(owned.size());
+  std::ranges::transform(owned, arguments.begin(), &std::string::c_str);
+  const int status = compile_(program, static_cast<int>(arguments.size()), arguments.data());
+  if (status == 0) return fetch(program, target.ptx ? ptx_ : cubin_);
+
+  std::string log = fetch(program, log_);
+  std::erase(log, '\0');
+  if (status != compilation_failed) check(status, log);
+  throw InternalError(
+      text("{} rejected the source generated for {} on {}. This is a fault in kernfold: please "
+           "report it with the formula and this log.\n{}",
+           name(), cache::label(source.labels, "formula"), target.name(), log));
+}
+
+std::string Nvrtc::fetch(Program program, const Output& output) const {
+  size_t size = 0;
+  check(output.size(program, &size));
+  std::string bytes(size, '\0');
+  check(output.read(program, bytes.data()));
+  return bytes;
+}
+
+void Nvrtc::check(int status, const std::string& log) const {
+  if (status == 0) return;
+  const char* error = error_name_(status);
+  throw DeviceError(
+      text("{} ({}) failed with {}. Reinstall it, or name another in KERNFOLD_NVRTC.{}{}", name(),
+           path_, error == nullptr ? "an unknown error" : error, log.empty() ? "" : "\n", log));
+}
+
+}  // namespace kernfold::cuda

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cache/store.hpp"
+
+namespace kernfold::cuda {
+
+/// What the process's settings decide about compiling and launching.
+struct Toolchain {
+  const cache::Store& store;
+  /// Libraries or folders, separated by colons. If it is set, NVRTC is sought nowhere else.
+  std::optional<std::string> nvrtc_override;
+  /// Folders such as site-packages, which may hold NVIDIA's wheels.
+  std::vector<std::string> package_folders;
+  /// Wait for each kernel, so that a fault inside it is reported by the call that launched it.
+  bool synchronize_launches = false;
+  /// Take the PTX route even where a cubin could be had.
+  bool force_ptx = false;
+  /// Folders that may hold NVRTC itself, besides the usual ones.
+  std::vector<std::string> library_folders;
+  cache::Warn warn;
+};
+
+struct KernelSource {
+  std::string text;  ///< C++17 that includes no header.
+  cache::Labels labels;
+  std::vector<std::string> entry_points;  ///< Declared extern "C".
+};
+
+}  // namespace kernfold::cuda
