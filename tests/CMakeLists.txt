@@ -12,3 +12,11 @@ target_compile_definitions(kernfold_tests PRIVATE KERNFOLD_SOURCE_DIR="${PROJECT
 # Test bodies compile several times faster unoptimised, and the work is in the library.
 target_compile_options(kernfold_tests PRIVATE -O0)
 add_test(NAME kernfold_tests COMMAND kernfold_tests)
+
+# What the tests in cluster/ put around a process: a stand-in for the NVIDIA driver, found through
+# LD_LIBRARY_PATH, and a preloaded library that makes the cache's files misbehave.
+add_library(fake_driver SHARED doubles/driver.cpp doubles/image.cpp doubles/machine.cpp)
+set_target_properties(fake_driver PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fake_driver)
+add_library(disk_faults SHARED doubles/disk_faults.cpp)
+target_compile_options(fake_driver PRIVATE -O0)
