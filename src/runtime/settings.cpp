@@ -77,7 +77,7 @@ Settings read_settings(const Lookup& lookup) {
     const std::string value = value_of(lookup, variable);
     if (value.empty()) return;
     if (const auto parsed = parser(value)) {
-      field = *parsed;
+      field = *parsed;  // NOLINT(bugprone-optional-value-conversion): only some fields are optional
     } else {
       read.problems.push_back(
           text("{} is \"{}\" and is ignored: it should be {}.", variable, value, wanted));

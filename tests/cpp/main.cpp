@@ -7,6 +7,7 @@
 
 #include "catch.hpp"
 
+// NOLINTNEXTLINE(bugprone-exception-escape): an exception here should fail the run, and does.
 int main(int argc, char** argv) {
   // A cache of its own keeps a run from depending on, or adding to, the user's.
   std::string cache = std::filesystem::temp_directory_path() / "kernfold-tests-XXXXXX";
