@@ -1,0 +1,77 @@
+// Operators defined in terms of the primitives, which gives them derivatives of any order and both
+// back ends. Each throws FormulaError on operands of the wrong dimension.
+#pragma once
+
+#include <vector>
+
+#include "formulas/primitives.hpp"
+
+namespace kernfold::formulas {
+
+using Integers = std::vector<int64_t>;
+
+/// Throws FormulaError unless `f`, called `role` in the message, has dimension `dim`.
+Expr require_dim(Expr f, int64_t dim, const char* role);
+
+// scalar_functions.cpp
+/// The product as users write it: Exp(a)*Exp(b) is Exp(a+b).
+Expr product(Expr f, Expr g);
+Expr is_nan(Expr f);
+Expr sign(Expr f);
+Expr maximum(Expr f, Expr g);
+Expr clamp(Expr f, Operand low, Operand high);
+Expr sigmoid(Expr f);
+Expr softplus(Expr f);
+Expr sin_x_div_x(Expr f);
+Expr digamma(Expr f);
+Expr round_to_digits(Expr f, int64_t digits);
+
+// vectors.cpp
+Expr extract(Expr f, int64_t start, int64_t count);
+Expr embed(Expr f, int64_t start, int64_t dim);
+Expr concat(Expr f, Expr g);
+Expr smallest(Expr f);
+Expr index_of_smallest(Expr f);
+Expr one_hot(Expr f, int64_t dim);
+Expr squared_norm(Expr f);
+Expr weighted_squared_norm(Expr weights, Expr f);
+Expr matrix_times_vector(Expr matrix, Expr vector);
+Expr vector_times_matrix(Expr vector, Expr matrix);
+Expr outer_product(Expr f, Expr g);
+
+// tensors.cpp
+struct Tensor {
+  Expr values;
+  Integers shape;
+};
+/// An empty `destinations` leaves the free axes in order.
+Expr tensor_dot(const Tensor& f, const Tensor& g, const Integers& f_axes, const Integers& g_axes,
+                const Integers& destinations);
+Expr kronecker(const Tensor& f, const Tensor& g);
+
+// series.cpp
+Expr b_spline(Expr knots, Expr x, int64_t degree);
+Expr soft_dtw(Expr x, Expr y, Expr gamma);
+
+// complex.cpp
+/// A complex vector. In formulas it is stored interleaved: re, im, re, im, ...
+struct Complex {
+  Expr re;
+  Expr im;
+};
+Complex split(Expr interleaved);
+Expr interleave(Complex z);
+Complex operator+(Complex a, Complex b);
+Complex operator-(Complex a, Complex b);
+Complex operator*(Complex a, Complex b);
+Complex operator/(Complex a, Complex b);
+Complex conjugate(Complex z);
+Expr squared_modulus(Complex z);
+Expr angle(Complex z);
+Complex complex_exp(Complex z);
+Complex complex_log(Complex z);
+Complex complex_sqrt(Complex z);
+Complex complex_power(Complex z, int64_t exponent);
+Complex complex_power(Complex z, Complex exponent);
+
+}  // namespace kernfold::formulas

@@ -1,0 +1,259 @@
+#include "formulas/operators.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/format.hpp"
+#include "formulas/derivative.hpp"
+#include "kernfold/error.hpp"
+
+namespace kernfold::formulas {
+namespace {
+
+using In = const Call&;
+
+template <Fn fn>
+Expr unary(In a) {
+  return map(fn, {a[0]});
+}
+
+template <Fn fn>
+Expr binary(In a) {
+  return map(fn, {a[0], a[1]});
+}
+
+Expr constant(In a, size_t k) { return a.graph.constant(a.number(k)); }
+
+Expr modulo(In a) { return a[0] - a[1] * map(Fn::Floor, {quotient(a[0] - a[2], a[1])}); }
+
+Expr inside_bounds(In a) {
+  return select(less(a[0], a.number(1)), 0, select(less(a.number(2), a[0]), 0, 1));
+}
+
+template <int weight_axes>
+Expr norm_with_weights(In a) {
+  int64_t dim = 1;
+  for (int axis = 0; axis < weight_axes; ++axis) dim *= a[1].dim();
+  return weighted_squared_norm(require_dim(a[0], dim, "the weights, which come first,"), a[1]);
+}
+
+Expr contraction(In a) {
+  return tensor_dot({a[0], a.integers(2)}, {a[1], a.integers(3)}, a.integers(4), a.integers(5),
+                    a.size() > 6 ? a.integers(6) : Integers{});
+}
+
+Expr gradient(In a) {
+  const Expr variable = a.variable(1);
+  if (a.size() > 2) return reverse_derivative(a[0], variable, a[2]);
+  const Category category = a.variables.at(variable.node().slot).category;
+  if (category == Category::Parameter) {
+    throw FormulaError("for a parameter, give the vector that multiplies the derivative");
+  }
+  int64_t highest = -1;
+  const NodeId root = a[0].id;
+  for (const NodeId id : a.graph.reachable({&root, 1})) {
+    if (a.graph[id].op == Op::Variable) highest = std::max(highest, a.graph[id].slot);
+  }
+  const Expr e = a.declare(highest + 1, a[0].dim(), static_cast<int64_t>(opposite(category)));
+  return reverse_derivative(a[0], variable, e);
+}
+
+Expr differential(In a) {
+  const std::vector<Expr> variables = a.formulas(1);
+  const std::vector<Expr> directions = a.formulas(2);
+  if (variables.size() != directions.size()) {
+    throw FormulaError(text("each variable needs one direction, got {} and {}", variables.size(),
+                            directions.size()));
+  }
+  Expr total = a.graph.constant(0, a[0].dim());
+  for (size_t k = 0; k < variables.size(); ++k) {
+    total = total + forward_derivative(a[0], require_variable(variables[k]), directions[k]);
+  }
+  return total;
+}
+
+Expr laplacian(In a) {
+  const Expr f = require_dim(a[0], 1, "the formula");
+  return divergence(reverse_derivative(f, a.variable(1), a.graph.constant(1)), a.variable(1));
+}
+
+Expr real_times_complex(In a) {
+  const size_t real = a[0].dim() == 1 ? 0 : 1;
+  const Expr scale = require_dim(a[real], 1, "the real operand");
+  return interleave({scale * a.complex(1 - real).re, scale * a.complex(1 - real).im});
+}
+
+Expr repeated_complex(In a) {
+  const Complex z = split(require_dim(a[0], 2, "the complex number"));
+  const int64_t length = split(a.graph.constant(0, a.integer(1))).re.dim();
+  return interleave({spread(z.re, length), z.im});
+}
+
+Expr complex_raise(In a) {
+  const Complex z = a.complex(0);
+  if (const auto whole = as_integer(a[1])) return interleave(complex_power(z, *whole));
+  const Complex exponent = a[1].dim() == 1 ? Complex{a[1], a.graph.constant(0)} : a.complex(1);
+  return interleave(complex_power(z, exponent));
+}
+
+// clang-format off
+constexpr auto table = std::to_array<Operator>({
+    // Variables and constants
+    {"Var", "position, dim, category", [](In a) { return a.declare(a.integer(0), a.integer(1), a.integer(2)); }},
+    {"IntCst", "n", [](In a) { return constant(a, 0); }},
+    {"IntInv", "n", [](In a) { return quotient(a.graph.constant(1), constant(a, 0)); }},
+    {"RatCst", "p, q", [](In a) { return quotient(constant(a, 0), constant(a, 1)); }},
+    {"Zero", "dim", [](In a) { return a.graph.constant(0, a.integer(0)); }},
+
+    // Arithmetic
+    {"Add", "f, g", binary<Fn::Add>},
+    {"Subtract", "f, g", binary<Fn::Sub>},
+    {"Mult", "f, g", [](In a) { return product(a[0], a[1]); }},
+    {"Divide", "f, g", [](In a) { return quotient(a[0], a[1]); }},
+    {"Minus", "f", unary<Fn::Neg>},
+    {"Inv", "f", [](In a) { return 1 / a[0]; }},
+    {"Square", "f", [](In a) { return square(a[0]); }},
+    {"Pow", "f, n", [](In a) { return raise(a[0], a[1]); }},
+    {"Powf", "f, g", binary<Fn::Pow>},
+    {"Sqrt", "f", unary<Fn::Sqrt>},
+    {"Rsqrt", "f", unary<Fn::Rsqrt>},
+
+    // Smooth functions
+    {"Exp", "f", unary<Fn::Exp>},
+    {"Expm1", "f", unary<Fn::Expm1>},
+    {"Log", "f", unary<Fn::Log>},
+    {"Log1p", "f", unary<Fn::Log1p>},
+    {"XLogX", "f", unary<Fn::XLogX>},
+    {"Sin", "f", unary<Fn::Sin>},
+    {"Cos", "f", unary<Fn::Cos>},
+    {"Tan", "f", unary<Fn::Tan>},
+    {"SinXDivX", "f", [](In a) { return sin_x_div_x(a[0]); }},
+    {"Asin", "f", unary<Fn::Asin>},
+    {"Acos", "f", unary<Fn::Acos>},
+    {"Atan", "f", unary<Fn::Atan>},
+    {"Atan2", "y, x", binary<Fn::Atan2>},
+    {"Sinh", "f", unary<Fn::Sinh>},
+    {"Cosh", "f", unary<Fn::Cosh>},
+    {"Tanh", "f", unary<Fn::Tanh>},
+    {"Sigmoid", "f", [](In a) { return sigmoid(a[0]); }},
+    {"Softplus", "f", [](In a) { return softplus(a[0]); }},
+    {"Erf", "f", unary<Fn::Erf>},
+    {"Erfc", "f", unary<Fn::Erfc>},
+    {"LogGamma", "f", unary<Fn::LogGamma>},
+
+    // Piecewise functions
+    {"Abs", "f", unary<Fn::Abs>},
+    {"Sign", "f", [](In a) { return sign(a[0]); }},
+    {"Step", "f", [](In a) { return select(less(a[0], 0), 0, 1); }},
+    {"ReLU", "f", [](In a) { return select(less(a[0], 0), 0, a[0]); }},
+    {"IfElse", "c, f, g", [](In a) { return select(less_equal(0, a[0]), a[1], a[2]); }},
+    {"Minimum", "f, g", binary<Fn::Minimum>},
+    {"Maximum", "f, g", [](In a) { return maximum(a[0], a[1]); }},
+    {"Clamp", "f, low, high", [](In a) { return clamp(a[0], a[1], a[2]); }},
+    {"ClampInt", "f, low, high", [](In a) { return clamp(a[0], a.number(1), a.number(2)); }},
+    {"DiffClampInt", "f, low, high", inside_bounds},
+    {"Mod", "f, n, offset", modulo},
+    {"Floor", "f", unary<Fn::Floor>},
+    {"Ceil", "f", unary<Fn::Ceil>},
+    {"Round", "f, digits", [](In a) { return round_to_digits(a[0], a.integer(1)); }},
+    {"Equal", "f, g", binary<Fn::Equal>},
+    {"NotEqual", "f, g", [](In a) { return select(equal(a[0], a[1]), 0, 1); }},
+    {"LessThan", "f, g", binary<Fn::Less>},
+    {"LessOrEqual", "f, g", binary<Fn::LessEqual>},
+
+    // Vectors
+    {"Sum", "f", [](In a) { return sum(a[0]); }},
+    {"Mean", "f", [](In a) { return sum(a[0]) / static_cast<double>(a[0].dim()); }},
+    {"SumT", "f, dim", [](In a) { return repeat(require_dim(a[0], 1, "the value"), a.integer(1), 1); }},
+    {"Min", "f", [](In a) { return smallest(a[0]); }},
+    {"Max", "f", [](In a) { return -smallest(-a[0]); }},
+    {"ArgMin", "f", [](In a) { return index_of_smallest(a[0]); }},
+    {"ArgMax", "f", [](In a) { return index_of_smallest(-a[0]); }},
+    {"Elem", "f, index", [](In a) { return extract(a[0], a.integer(1), 1); }},
+    {"ElemT", "f, dim, index", [](In a) { return embed(require_dim(a[0], 1, "the value"), a.integer(2), a.integer(1)); }},
+    {"Extract", "f, start, length", [](In a) { return extract(a[0], a.integer(1), a.integer(2)); }},
+    {"ExtractT", "f, start, dim", [](In a) { return embed(a[0], a.integer(1), a.integer(2)); }},
+    {"Concat", "f, g", [](In a) { return concat(a[0], a[1]); }},
+    {"OneHot", "f, dim", [](In a) { return one_hot(a[0], a.integer(1)); }},
+
+    // Norms
+    {"Scalprod", "f, g", [](In a) { return sum(a[0] * a[1]); }},
+    {"SqNorm2", "f", [](In a) { return squared_norm(a[0]); }},
+    {"Norm2", "f", [](In a) { return sqrt(squared_norm(a[0])); }},
+    {"Normalize", "f", [](In a) { return a[0] * rsqrt(squared_norm(a[0])); }},
+    {"SqDist", "f, g", [](In a) { return squared_norm(a[0] - a[1]); }},
+    {"WeightedSqNorm", "s, f", [](In a) { return weighted_squared_norm(a[0], a[1]); }},
+    {"WeightedSqDist", "s, f, g", [](In a) { return weighted_squared_norm(a[0], a[1] - a[2]); }},
+    {"SqNormIso", "s, f", norm_with_weights<0>},
+    {"SqNormDiag", "s, f", norm_with_weights<1>},
+    {"SymSqNorm", "s, f", norm_with_weights<2>},
+
+    // Matrices, tensors and series
+    {"MatVecMult", "A, v", [](In a) { return matrix_times_vector(a[0], a[1]); }},
+    {"VecMatMult", "v, A", [](In a) { return vector_times_matrix(a[0], a[1]); }},
+    {"TensorProd", "f, g", [](In a) { return outer_product(a[0], a[1]); }},
+    {"TensorDot", "f, g, shape_f, shape_g, axes_f, axes_g, permutation?", contraction},
+    {"Kron", "f, g, shape_f, shape_g", [](In a) { return kronecker({a[0], a.integers(2)}, {a[1], a.integers(3)}); }},
+    {"BSpline", "knots, x, degree", [](In a) { return b_spline(a[0], a[1], a.integer(2)); }},
+    {"SoftDTW_SqDist", "x, y, gamma", [](In a) { return soft_dtw(a[0], a[1], a[2]); }},
+
+    // Derivatives
+    {"Grad", "f, v, e?", gradient},
+    {"Diff", "f, v, u", differential},
+    {"GradMatrix", "f, v", [](In a) { return jacobian(a[0], a.variable(1)); }},
+    {"Divergence", "f, v", [](In a) { return divergence(a[0], a.variable(1)); }},
+    {"Laplacian", "f, v", laplacian},
+    {"TraceOperator", "f, v", [](In a) { return divergence(a[0], a.variable(1)); }},
+    {"AdjointOperator", "f, v, u", gradient},
+    {"Factorize", "f, g", [](In a) { return a[0]; }},
+    {"AutoFactorize", "f", [](In a) { return a[0]; }},
+
+    // Complex numbers
+    {"ComplexReal", "z", [](In a) { return a.complex(0).re; }},
+    {"ComplexImag", "z", [](In a) { return a.complex(0).im; }},
+    {"Real2Complex", "f", [](In a) { return interleave({a[0], a.graph.constant(0)}); }},
+    {"Imag2Complex", "f", [](In a) { return interleave({a.graph.constant(0), a[0]}); }},
+    {"Conj", "z", [](In a) { return interleave(conjugate(a.complex(0))); }},
+    {"ComplexAdd", "z, w", [](In a) { return interleave(a.complex(0) + a.complex(1)); }},
+    {"ComplexSubtract", "z, w", [](In a) { return interleave(a.complex(0) - a.complex(1)); }},
+    {"ComplexMult", "z, w", [](In a) { return interleave(a.complex(0) * a.complex(1)); }},
+    {"ComplexDivide", "z, w", [](In a) { return interleave(a.complex(0) / a.complex(1)); }},
+    {"ComplexRealScal", "r, z", real_times_complex},
+    {"ComplexSquareAbs", "z", [](In a) { return squared_modulus(a.complex(0)); }},
+    {"ComplexAbs", "z", [](In a) { return sqrt(squared_modulus(a.complex(0))); }},
+    {"ComplexAngle", "z", [](In a) { return angle(a.complex(0)); }},
+    {"ComplexSum", "z", [](In a) { return interleave({sum(a.complex(0).re), sum(a.complex(0).im)}); }},
+    {"ComplexSumT", "z, dim", repeated_complex},
+    {"ComplexExp", "z", [](In a) { return interleave(complex_exp(a.complex(0))); }},
+    {"ComplexExp1j", "f", [](In a) { return interleave({cos(a[0]), sin(a[0])}); }},
+    {"ComplexLog", "z", [](In a) { return interleave(complex_log(a.complex(0))); }},
+    {"ComplexSqrt", "z", [](In a) { return interleave(complex_sqrt(a.complex(0))); }},
+    {"ComplexPow", "z, w", complex_raise},
+});
+// clang-format on
+
+}  // namespace
+
+std::span<const Operator> operators() { return table; }
+
+Expr apply(const Operator& op, const Call& call) {
+  const auto most = static_cast<size_t>(1 + std::ranges::count(op.parameters, ','));
+  const size_t least = op.parameters.ends_with('?') ? most - 1 : most;
+  if (call.size() < least || call.size() > most) {
+    throw FormulaError(text("expected the arguments ({}), got {}", op.parameters, call.size()));
+  }
+  return op.build(call);
+}
+
+Expr quotient(Expr f, Expr g) {
+  if (g.constant() == 0.0) throw FormulaError("division by zero");
+  return f / g;
+}
+
+Expr raise(Expr f, Expr g) {
+  if (g.dim() == 1 && g.constant() == 0.5) return sqrt(f);
+  if (g.dim() == 1 && g.constant() == -0.5) return rsqrt(f);
+  return power(f, g);
+}
+
+}  // namespace kernfold::formulas

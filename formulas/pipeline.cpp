@@ -1,0 +1,166 @@
+#include "formulas/pipeline.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "base/format.hpp"
+#include "formulas/definitions.hpp"
+#include "formulas/limits.hpp"
+#include "formulas/parser.hpp"
+#include "kernfold/error.hpp"
+
+namespace kernfold::formulas {
+namespace {
+
+Expr parse_weight(const Definition& definition, Graph& graph, Variables& variables) {
+  if (!definition.weight) return graph.constant(1);
+  try {
+    return parse(*definition.weight, graph, variables);
+  } catch (const FormulaError& error) {
+    throw FormulaError(text("in the weight (formula2), {}", error.what()));
+  }
+}
+
+Output output_of(const Pipeline& pipeline, int slot, Element real) {
+  Output output{{slot}, pipeline.kept, pipeline.slots[slot], {pipeline.slots[slot].dim}};
+  if (output.slot.element != Element::Index) output.slot.element = real;
+  return output;
+}
+
+Category result_category(const Pipeline& pipeline, Category kept) {
+  return pipeline.layout == Layout::Reduced ? kept : Category::Pair;
+}
+
+}  // namespace
+
+int Pipeline::add_slot(Slot slot) {
+  slots.push_back(std::move(slot));
+  return static_cast<int>(slots.size()) - 1;
+}
+
+Expr Pipeline::variable(int slot) { return graph.leaf(Op::Variable, slot, slots[slot].dim); }
+
+int Pipeline::add_sum(Stage& stage, Expr value) {
+  const int slot =
+      add_slot({{text("sum{}", slots.size()), result_category(*this, stage.kept), value.dim()},
+                Element::Computed});
+  stage.terms.push_back({.value = value.id, .targets = {{Result::Sum, slot}}});
+  return slot;
+}
+
+std::vector<int> Pipeline::slots_read(const Term& term) const {
+  std::set<int> read;
+  for (const NodeId id : graph.reachable(term.roots())) {
+    const Node& node = graph[id];
+    if (node.op == Op::Variable || node.op == Op::Picks) read.insert(static_cast<int>(node.slot));
+  }
+  return {read.begin(), read.end()};
+}
+
+Category Pipeline::in_kernel(Category declared) const {
+  if (layout == Layout::Reduced || declared == Category::Parameter) return declared;
+  return layout == Layout::Dense && declared == Category::I ? Category::Parameter : Category::I;
+}
+
+const ReductionKind& check_options(const Definition& definition) {
+  const ReductionKind& kind = find_reduction(definition.reduction);
+  if (definition.axis != 0 && definition.axis != 1) {
+    throw FormulaError(
+        text("axis must be 0 (reduce over i) or 1 (reduce over j), got {}", definition.axis));
+  }
+  if (kind.takes_k != definition.k.has_value()) {
+    throw FormulaError(text("{} {} K (opt_arg)", kind.name, kind.takes_k ? "needs" : "takes no"));
+  }
+  if (definition.k && (*definition.k < 1 || *definition.k > limits::dimension)) {
+    throw FormulaError(
+        text("K must be between 1 and the limit of {}, got {}", limits::dimension, *definition.k));
+  }
+  using Weight = ReductionKind::Weight;
+  if (kind.weight == (definition.weight ? Weight::None : Weight::Required)) {
+    throw FormulaError(
+        text("{} {} weight (formula2)", kind.name, definition.weight ? "takes no" : "needs a"));
+  }
+  return kind;
+}
+
+Pipeline build_pipeline(const Definition& definition) {
+  const ReductionKind& kind = check_options(definition);
+  Pipeline pipeline;
+  pipeline.layout = kind.layout;
+  if (definition.axis == 0 && kind.layout == Layout::Reduced) pipeline.kept = Category::J;
+
+  Variables variables(definition.aliases);
+  const Expr value = parse(definition.formula, pipeline.graph, variables);
+  Term term{.family = kind.family,
+            .value = value.id,
+            .k = definition.k.value_or(1),
+            .largest = kind.largest};
+  if (kind.family == Family::Exponential) {
+    if (value.dim() != 1) {
+      throw FormulaError(
+          text("{} needs a formula of dimension 1, got {}; a vector can be its weight (formula2)",
+               kind.name, value.dim()));
+    }
+    const Expr weight = parse_weight(definition, pipeline.graph, variables);
+    const bool normalises = kind.outputs.front() == Result::Softmax;
+    term.weight = (normalises ? concat(pipeline.graph.constant(1), weight) : weight).id;
+  }
+  for (const Variable& variable : variables.in_order()) {
+    pipeline.inputs.push_back(pipeline.add_slot({variable}));
+  }
+  pipeline.warnings = variables.warnings();
+
+  const auto add_result = [&](Result result, std::string name) {
+    const int slot = pipeline.add_slot({{std::move(name), result_category(pipeline, pipeline.kept),
+                                         result_dim(pipeline.graph, term, result)},
+                                        is_index(result) ? Element::Index : Element::Computed});
+    term.targets.push_back({result, slot});
+    return slot;
+  };
+  // Saved results come first, so that a derivative finds them before an output of the same kind.
+  for (const Result result : kind.saved) {
+    pipeline.saved.push_back(add_result(result, text("saved{}", pipeline.saved.size())));
+  }
+  for (const Result result : kind.outputs) {
+    const int slot = add_result(result, is_index(result) ? "indices" : "out");
+    Output& output = pipeline.outputs.emplace_back(output_of(pipeline, slot, Element::Stored));
+    if (kind.takes_k && value.dim() > 1) output.trailing_shape = {term.k, value.dim()};
+  }
+  pipeline.stages.push_back({pipeline.kept, {term}});
+  return pipeline;
+}
+
+Pipeline pruned(Pipeline pipeline) {
+  std::set<int> needed;
+  for (const Output& output : pipeline.outputs)
+    needed.insert(output.parts.begin(), output.parts.end());
+  for (const int input : pipeline.inputs) needed.erase(input);
+  for (Stage& stage : std::views::reverse(pipeline.stages)) {
+    for (Term& term : stage.terms) {
+      std::erase_if(term.targets,
+                    [&](Term::Target target) { return !needed.contains(target.slot); });
+      if (term.targets.empty()) continue;
+      for (const int slot : pipeline.slots_read(term)) {
+        if (std::ranges::count(pipeline.inputs, slot) == 0) needed.insert(slot);
+      }
+    }
+    std::erase_if(stage.terms, [](const Term& term) { return term.targets.empty(); });
+  }
+  std::erase_if(pipeline.stages, [](const Stage& stage) { return stage.terms.empty(); });
+  return pipeline;
+}
+
+Pipeline returning_saved(Pipeline pipeline) {
+  for (const int slot : pipeline.saved) {
+    pipeline.outputs.push_back(output_of(pipeline, slot, Element::Computed));
+  }
+  return pipeline;
+}
+
+Pipeline given_saved(Pipeline pipeline) {
+  pipeline.inputs.insert(pipeline.inputs.end(), pipeline.saved.begin(), pipeline.saved.end());
+  return pipeline;
+}
+
+}  // namespace kernfold::formulas

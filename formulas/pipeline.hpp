@@ -1,0 +1,90 @@
+// A reduction or one of its derivatives, as the kernels that compute it. A reduction is one stage.
+// Its derivative is that stage, if its results are needed, and further stages that read them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formulas/reductions.hpp"
+#include "formulas/variables.hpp"
+
+namespace kernfold::formulas {
+
+enum class Element : uint8_t {
+  Stored,    // the dtype of the call
+  Computed,  // the dtype of the arithmetic: float32 where the call's has 16 bits
+  Index,     // int64
+};
+
+/// An array that a stage reads or writes. Variable nodes refer to slots by number.
+struct Slot : Variable {
+  Element element = Element::Stored;
+};
+
+/// One pass over the pairs.
+struct Stage {
+  Category kept = Category::I;
+  std::vector<Term> terms;
+  /// Visit a pair once even if ranges list it twice: an index that was picked stands for one visit.
+  bool distinct_pairs = false;
+};
+
+struct Output {
+  /// The output is the sum of these slots, which are all indexed by `kept`.
+  std::vector<int> parts;
+  Category kept = Category::I;
+  /// Its name, and its category, dimension and element as the caller sees them.
+  Slot slot;
+  /// The axes after the rows: {dim}, or {K, dim}.
+  std::vector<int64_t> trailing_shape;
+  /// A gradient has the shape of this input, and is summed over the axes it was broadcast along.
+  std::optional<int> shaped_like;
+};
+
+struct Pipeline {
+  Graph graph;
+  Layout layout = Layout::Reduced;
+  /// The index that the reduction at the root of all derivatives keeps.
+  Category kept = Category::I;
+  std::vector<Slot> slots;
+  std::vector<int> inputs;
+  std::vector<Stage> stages;
+  std::vector<Output> outputs;
+  /// The results of the root reduction that its derivatives read.
+  std::vector<int> saved;
+  std::vector<std::string> warnings;
+
+  int add_slot(Slot slot);
+  Expr variable(int slot);
+  /// Adds a term that sums `value`, and returns the slot of its result.
+  int add_sum(Stage& stage, Expr value);
+  /// The slots that a term reads, in ascending order.
+  std::vector<int> slots_read(const Term& term) const;
+  /// How kernels see an array of category `declared`. Without a reduction there is one index, the
+  /// output's row; a dense block makes i a batch axis, along which i variables are parameters.
+  Category in_kernel(Category declared) const;
+};
+
+struct Definition {
+  std::string formula;
+  std::vector<std::string> aliases;
+  std::string reduction = "Sum";
+  int axis = 1;
+  std::optional<int64_t> k;
+  std::optional<std::string> weight;
+};
+
+/// Checks all of a definition but the text of its formulas. Throws FormulaError.
+const ReductionKind& check_options(const Definition& definition);
+/// Throws FormulaError.
+Pipeline build_pipeline(const Definition& definition);
+
+/// Drops the results, terms and stages that no output needs.
+Pipeline pruned(Pipeline pipeline);
+/// Also returns the saved results, after the outputs.
+Pipeline returning_saved(Pipeline pipeline);
+/// Takes the saved results as further inputs, and so skips the root reduction.
+Pipeline given_saved(Pipeline pipeline);
+
+}  // namespace kernfold::formulas
