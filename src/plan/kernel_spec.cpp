@@ -1,0 +1,142 @@
+#include "plan/kernel_spec.hpp"
+
+#include <algorithm>
+
+#include "base/deep_stack.hpp"
+#include "base/format.hpp"
+#include "kernfold/error.hpp"
+#include "plan/lowering.hpp"
+#include "plan/program_builder.hpp"
+#include "plan/reducer.hpp"
+
+namespace kernfold::plan {
+namespace {
+
+using formulas::Op;
+
+/// Roughly the operations in the pair's code, when vectors up to `limit` are unrolled.
+int64_t code_size(const KernelSpec& spec, int64_t limit) {
+  constexpr int64_t recurrence_body = 30;
+  int64_t size = 0;
+  for (const formulas::NodeId id : spec.nodes()) {
+    const formulas::Node& node = (*spec.graph)[id];
+    const int64_t dim = node.op == Op::Fold ? node.dim * node.count : node.dim;
+    const int64_t copies = dim <= limit ? dim : 1;
+    if (node.op == Op::Map || node.op == Op::Fold) size += copies;
+    if (node.op == Op::Recurrence) size += copies * recurrence_body;
+  }
+  return size;
+}
+
+/// The longest vectors that can be unrolled with the row still in a GPU thread's registers, and
+/// the code still quick to compile.
+int64_t choose_unroll_limit(const KernelSpec& spec) {
+  constexpr int64_t most_code = 3000;
+  constexpr int64_t most_register_bytes = 800;
+  const auto fits = [&](int64_t limit) {
+    int64_t values = 0;
+    for (const Input& input : spec.inputs) {
+      if (input.scope != Scope::Column && input.dim <= limit) values += input.dim;
+    }
+    for (const formulas::Term& term : spec.terms) {
+      const int64_t dim = (*spec.graph)[term.roots().back()].dim;
+      if (dim <= limit) values += 2 * dim;
+    }
+    return values * bytes_of(spec.numerics.real()) <= most_register_bytes &&
+           code_size(spec, limit) <= most_code;
+  };
+  for (const int64_t limit : {128, 64, 32, 16, 4}) {
+    if (fits(limit)) return limit;
+  }
+  return 1;
+}
+
+/// Groups multiply the code, and the scratch memory of any vector computed for each pair.
+bool suits_groups(const KernelSpec& spec, int64_t limit) {
+  constexpr int64_t most_code = 120;
+  const auto needs_scratch = [&](formulas::NodeId id) {
+    const formulas::Node& node = (*spec.graph)[id];
+    return node.op == Op::Recurrence ||
+           (node.op == Op::Fold && node.dim > 1 && node.dim * node.count > limit);
+  };
+  return spec.reduces && code_size(spec, limit) <= most_code &&
+         std::ranges::none_of(spec.nodes(), needs_scratch);
+}
+
+double cost_of(const Routine& routine) {
+  double cost = 0;
+  for (const Instruction& instruction : routine) {
+    switch (instruction.code) {
+      case Code::Constant:
+      case Code::Load:
+      case Code::Store:
+      case Code::Neg: break;
+      case Code::Loop: cost += instruction.value * (3 + cost_of(instruction.body)); break;
+      case Code::IfAny: cost += 1 + cost_of(instruction.body) / 32; break;
+      case Code::Call: cost += 20; break;
+      case Code::Div: cost += 10; break;
+      case Code::QuickDiv:
+      case Code::QuickSqrt:
+      case Code::QuickRsqrt: cost += 4; break;
+      default: cost += 1;
+    }
+  }
+  return cost;
+}
+
+void require_room_for_a_row(const Program& program) {
+  constexpr int64_t most_bytes = int64_t{32} << 20;
+  const int64_t bytes = program.bytes_where([](const Array& array) { return array.is_internal(); });
+  if (bytes > most_bytes) {
+    throw FormulaError(
+        text("one row of this formula needs {} MB of working memory, past the limit of {} MB; use "
+             "shorter vectors or a smaller K",
+             bytes >> 20, most_bytes >> 20));
+  }
+}
+
+Program assemble(const KernelSpec& spec) {
+  const int64_t limit = spec.numerics.unroll_limit.value_or(choose_unroll_limit(spec));
+  ProgramBuilder builder(spec, limit);
+  Lowering formula(spec, builder);
+  std::vector<std::unique_ptr<Reducer>> reducers;
+  int group = 1;
+  for (const formulas::Term& term : spec.terms) {
+    reducers.push_back(make_reducer({spec, term, builder, formula}));
+    if (suits_groups(spec, limit)) group = std::max(group, reducers.back()->preferred_group());
+  }
+
+  for (const auto& reducer : reducers) {
+    reducer->start(builder.start);
+    reducer->update(builder.update, 1);
+    if (group > 1) reducer->update(builder.update_group, group);
+    reducer->close_tile(builder.close_tile);
+    reducer->merge(builder.merge);
+    reducer->finish(builder.finish);
+  }
+  Program program = builder.take();
+  program.group = group;
+  program.pair_cost = 1 + cost_of(group > 1 ? program.update_group : program.update) / group;
+  program.part_cost = 100 + cost_of(program.stage_row) + 2 * cost_of(program.merge);
+  for (const auto& reducer : reducers) program.part_cost += reducer->warm_up_cost();
+  require_room_for_a_row(program);
+  return program;
+}
+
+}  // namespace
+
+std::vector<formulas::NodeId> KernelSpec::nodes() const {
+  std::vector<formulas::NodeId> roots;
+  for (const formulas::Term& term : terms) {
+    for (const formulas::NodeId root : term.roots()) roots.push_back(root);
+  }
+  return graph->reachable(roots);
+}
+
+Program build_program(const KernelSpec& spec) {
+  Program program;
+  run_with_deep_stack([&] { program = assemble(spec); });
+  return program;
+}
+
+}  // namespace kernfold::plan

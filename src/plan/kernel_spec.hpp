@@ -1,0 +1,43 @@
+// All that determines a kernel's code. Sizes and strides do not: they are launch arguments.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "formulas/reductions.hpp"
+#include "plan/program.hpp"
+
+namespace kernfold::plan {
+
+struct Numerics {
+  DType stored = DType::Float32;
+  SumScheme scheme = SumScheme::Auto;
+  bool sums_in_float64 = false;
+  bool fast_math = true;
+  /// Vectors longer than this become loops. Chosen from the formula unless set.
+  std::optional<int64_t> unroll_limit;
+
+  Type real() const { return stored == DType::Float64 ? Type::Float64 : Type::Float32; }
+  DType computed() const { return stored == DType::Float64 ? stored : DType::Float32; }
+  auto operator<=>(const Numerics&) const = default;
+};
+
+struct KernelSpec {
+  const formulas::Graph* graph = nullptr;
+  /// The kernel's outputs are the terms' targets, in order.
+  std::vector<formulas::Term> terms;
+  std::vector<Input> inputs;
+  std::map<int64_t, int> input_of_slot;
+  /// False if each row has one column and no input varies with it: nothing is reduced.
+  bool reduces = true;
+  Numerics numerics;
+
+  /// The nodes that the terms are computed from, operands first.
+  std::vector<formulas::NodeId> nodes() const;
+};
+
+/// Throws FormulaError if the code would be past a limit.
+Program build_program(const KernelSpec& spec);
+
+}  // namespace kernfold::plan

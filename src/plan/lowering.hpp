@@ -1,0 +1,54 @@
+// Vector formulas to scalar expressions, one component at a time and on demand. A constant index
+// unrolls a vector; a counter leaves it a loop. Rearrangements cost nothing but index arithmetic.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "plan/index.hpp"
+#include "plan/kernel_spec.hpp"
+#include "plan/program_builder.hpp"
+
+namespace kernfold::plan {
+
+class Lowering {
+ public:
+  Lowering(const KernelSpec& spec, ProgramBuilder& builder);
+
+  /// A node of dimension 1 has the same value at every index.
+  Scalar component(formulas::NodeId id, const Index& index);
+
+ private:
+  /// How much the users of a value need it to be rounded as written.
+  enum class Care : uint8_t { None, Sign, Exact };
+  struct Facts {
+    Level level = Level::Parameters;
+    Care care = Care::None;
+    int evaluations_in_loops = 0;
+  };
+
+  void find_levels(const std::vector<formulas::NodeId>& nodes);
+  void find_care(const std::vector<formulas::NodeId>& nodes);
+  bool may_approximate(formulas::NodeId id) const;
+  bool needs_table(formulas::NodeId id, const Index& index);
+
+  Scalar compute(formulas::NodeId id, const Index& index);
+  Scalar operand(formulas::NodeId user, size_t k, const Index& index);
+  Scalar from_table(formulas::NodeId id, const Index& index);
+  Scalar window(formulas::NodeId id, const Index& index);
+  Scalar permute(formulas::NodeId id, const Index& index);
+  Scalar fold(formulas::NodeId id, const Index& index);
+  /// `counter` is that of the table being filled, if the recurrence is a loop.
+  Scalar recurrence(formulas::NodeId id, const Index& index, Scalar counter);
+
+  const KernelSpec& spec_;
+  const formulas::Graph& graph_;
+  ProgramBuilder& builder_;
+  ScalarPool& pool_;
+  Type real_;
+  std::vector<Facts> facts_;
+  std::map<std::pair<formulas::NodeId, Index>, Scalar> components_;
+  std::map<formulas::NodeId, Scalar> tables_;
+};
+
+}  // namespace kernfold::plan

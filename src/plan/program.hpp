@@ -1,0 +1,146 @@
+// Scalar code: what one row does, as straight-line routines over small arrays. Both back ends print
+// it, a GPU thread or a CPU vector lane taking the part of the row. A back end runs
+//
+//   stage_parameters, stage_row, start
+//   for each tile of columns:  stage_column on each;  update_group or update on each;  close_tile
+//   merge, for each other part of the reduced axis
+//   finish
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "formulas/functions.hpp"
+#include "kernfold/dtype.hpp"
+
+namespace kernfold::plan {
+
+enum class Type : uint8_t { Bool, Int32, Int64, Float32, Float64 };
+
+constexpr bool is_real(Type type) { return type == Type::Float32 || type == Type::Float64; }
+constexpr int64_t bytes_of(Type type) {
+  return type == Type::Int64 || type == Type::Float64 ? 8 : 4;
+}
+
+enum class Code : uint8_t {
+  Constant,
+  Add,
+  Sub,
+  Mul,
+  Div,
+  Rem,
+  Neg,
+  Fma,     // the only fusion: back ends must not contract anything else
+  Larger,  // of a number and a second operand that is ignored if NaN
+  Less,
+  LessEqual,
+  Equal,
+  Select,
+  Convert,
+  Call,  // the C library's `fn`
+
+  // Float32 only. Each is within 2 ulp, and may be exact.
+  QuickDiv,
+  QuickSqrt,
+  QuickRsqrt,
+  QuickExp2,  // results below 2^-126 may be 0, and from 2^127 infinite
+
+  // Instructions only.
+  Load,          // array[operand 0], of column number `column` in a group
+  LoadIncoming,  // the same, from the state being merged in
+  Store,         // array[operand 0] = operand 1
+  Loop,          // `result` runs from operand 0 up to operand 1, about `value` times
+  IfAny,         // the body changes nothing for a row whose condition is false, so may run anyway
+
+  // Expressions only: see scalar.hpp.
+  Bound,
+  Element,
+  AtColumn,
+  Fold,
+  Table,
+  Read,
+  Earlier,
+};
+
+struct Instruction {
+  Code code = Code::Constant;
+  Type type = Type::Int32;
+  int result = -1;
+  std::array<int, 3> operands{-1, -1, -1};
+  double value = 0;
+  formulas::Fn fn{};
+  int array = -1;
+  int column = 0;
+  std::vector<Instruction> body;
+};
+
+using Routine = std::vector<Instruction>;
+
+/// What an array has a copy for.
+enum class Scope : uint8_t { Parameters, Row, Column, Local };
+
+enum class Role : uint8_t {
+  Input,     // the components of operand number `operand`
+  Output,    // likewise
+  Position,  // the index of the row or the column
+  Value,     // staged or temporary
+  State,     // of a reduction: all that `merge` needs from another part
+};
+
+struct Array {
+  Scope scope = Scope::Local;
+  Role role = Role::Value;
+  Type type = Type::Float32;
+  int64_t length = 1;
+  int operand = -1;
+  /// Some index is not a constant, so the array lives in memory and not in registers.
+  bool indexed = false;
+
+  bool is_internal() const { return role == Role::Value || role == Role::State; }
+  int64_t bytes() const { return length * bytes_of(type); }
+};
+
+/// An array of the caller's that a kernel reads.
+struct Input {
+  Scope scope = Scope::Row;
+  DType dtype = DType::Float32;
+  int64_t dim = 1;
+  /// Which of the call's lists of pairs, if it has them, gives this input's row: 0 for i, 1 for j.
+  int pair_list = -1;
+};
+
+struct Program {
+  std::vector<Input> inputs;
+  int output_count = 0;
+  DType stored = DType::Float32;
+  std::vector<Array> arrays;
+
+  Routine stage_parameters;
+  Routine stage_row;
+  Routine stage_column;
+  Routine start;
+  Routine update;
+  /// `update` for `group` columns at once; empty if `group` is 1.
+  Routine update_group;
+  int group = 1;
+  Routine close_tile;
+  Routine merge;
+  Routine finish;
+
+  /// Rough counts of machine instructions.
+  double pair_cost = 0;
+  double part_cost = 0;  // what one more part of the reduced axis adds to a row
+
+  template <typename Predicate>
+  int64_t bytes_where(Predicate predicate) const {
+    int64_t total = 0;
+    for (const Array& array : arrays) total += predicate(array) ? array.bytes() : 0;
+    return total;
+  }
+  int64_t state_bytes() const {
+    return bytes_where([](const Array& array) { return array.role == Role::State; });
+  }
+};
+
+}  // namespace kernfold::plan

@@ -1,0 +1,80 @@
+// Prod. Zeros are counted and not multiplied in, so that the derivative can leave one factor out.
+#include "plan/reducer.hpp"
+
+namespace kernfold::plan {
+namespace {
+
+using formulas::Result;
+
+class Product : public Reducer {
+ public:
+  explicit Product(const ReducerContext& context)
+      : context_(context),
+        length_(context.dim(context.term.value)),
+        // In float32 the error of a product grows with each factor, and its range is soon left.
+        nonzero_(context.add_state(Type::Float64, length_)),
+        zeros_(context.add_state(context.spec.numerics.real(), length_)) {}
+
+  void start(RoutineBuilder& code) override {
+    code.each(length_, [&](const Index& k) {
+      code.store(nonzero_, k, context_.number(1));
+      code.store(zeros_, k, context_.number(0));
+    });
+  }
+
+  void update(RoutineBuilder& code, int columns) override {
+    const Scalar zero = context_.number(0);
+    const Scalar one = context_.number(1);
+    code.each(length_, [&](const Index& k) {
+      for (int column = 0; column < columns; ++column) {
+        const Scalar factor = context_.value(k, column);
+        const Scalar is_zero = equal(factor, zero);
+        include(code, k, convert(select(is_zero, one, factor), Type::Float64),
+                select(is_zero, one, zero));
+      }
+    });
+  }
+
+  void merge(RoutineBuilder& code) override {
+    code.each(length_, [&](const Index& k) {
+      const Scalar factor = code.load_incoming(nonzero_, k);
+      include(code, k, factor, code.load_incoming(zeros_, k));
+    });
+  }
+
+  void finish(RoutineBuilder& code) override {
+    for (const auto& output : context_.add_outputs()) {
+      code.each(length_,
+                [&](const Index& k) { code.store(output.second, k, read(code, k, output.first)); });
+    }
+  }
+
+ private:
+  void include(RoutineBuilder& code, const Index& k, Scalar factor, Scalar zeros) const {
+    code.store(nonzero_, k, code.load(nonzero_, k) * factor);
+    code.store(zeros_, k, code.load(zeros_, k) + zeros);
+  }
+
+  Scalar read(RoutineBuilder& code, const Index& k, Result result) const {
+    if (result == Result::ZeroSum) return context_.number(0);
+    const Scalar zeros = code.load(zeros_, k);
+    if (result == Result::ZeroCount) return zeros;
+    const Scalar nonzero = code.load(nonzero_, k);
+    if (result == Result::NonzeroProduct) return nonzero;
+    return select(both(less(zeros.like(0), zeros), equal(nonzero, nonzero)), nonzero.like(0),
+                  nonzero);
+  }
+
+  ReducerContext context_;
+  int64_t length_;
+  int nonzero_;
+  int zeros_;
+};
+
+}  // namespace
+
+std::unique_ptr<Reducer> make_product(const ReducerContext& context) {
+  return std::make_unique<Product>(context);
+}
+
+}  // namespace kernfold::plan

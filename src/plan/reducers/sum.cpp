@@ -1,0 +1,73 @@
+// Sum and Mean.
+#include <algorithm>
+
+#include "plan/reducers/running_sums.hpp"
+
+namespace kernfold::plan {
+namespace {
+
+using formulas::Result;
+
+class Sum : public Reducer {
+ public:
+  explicit Sum(const ReducerContext& context)
+      : context_(context), sums_(context, context.dim(context.term.value)) {
+    const auto counts = [](formulas::Term::Target target) { return target.result != Result::Sum; };
+    if (std::ranges::any_of(context.term.targets, counts))
+      count_ = context.add_state(Type::Int64, 1);
+  }
+
+  /// Sums that live in memory are read and written once for several columns.
+  int preferred_group() const override { return context_.builder.unrolls(sums_.length()) ? 1 : 8; }
+
+  void start(RoutineBuilder& code) override {
+    sums_.start(code);
+    if (count_ >= 0) code.store(count_, Index(), context_.builder.pool().integer(0));
+  }
+
+  void update(RoutineBuilder& code, int columns) override {
+    code.each(sums_.length(), [&](const Index& k) {
+      std::vector<Scalar> terms(columns);
+      for (int column = 0; column < columns; ++column) terms[column] = context_.value(k, column);
+      sums_.add(code, k, terms);
+    });
+    if (count_ < 0) return;
+    const Scalar count = code.load(count_);
+    code.store(count_, Index(), count + count.like(columns));
+  }
+
+  void close_tile(RoutineBuilder& code) override { sums_.close_tile(code); }
+
+  void merge(RoutineBuilder& code) override {
+    sums_.merge(code, convert(context_.number(1), sums_.type()));
+    if (count_ >= 0) code.store(count_, Index(), code.load(count_) + code.load_incoming(count_));
+  }
+
+  void finish(RoutineBuilder& code) override {
+    for (const auto& output : context_.add_outputs()) {
+      if (output.first == Result::Count) {
+        code.store(output.second, Index(), code.load(count_));
+        continue;
+      }
+      code.each(sums_.length(), [&](const Index& k) {
+        const Scalar total = sums_.total(code, k);
+        code.store(output.second, k,
+                   output.first == Result::Mean ? total / convert(code.load(count_), total.type())
+                                                : total);
+      });
+    }
+  }
+
+ private:
+  ReducerContext context_;
+  RunningSums sums_;
+  int count_ = -1;
+};
+
+}  // namespace
+
+std::unique_ptr<Reducer> make_sum(const ReducerContext& context) {
+  return std::make_unique<Sum>(context);
+}
+
+}  // namespace kernfold::plan

@@ -1,0 +1,120 @@
+#include "plan/scalar_math.hpp"
+
+#include <cmath>
+#include <numbers>
+
+namespace kernfold::plan {
+namespace {
+
+using formulas::Fn;
+
+Scalar as_number(Scalar condition, Scalar like) {
+  return select(condition, like.like(1), like.like(0));
+}
+
+Scalar is_nonzero(Scalar x) {
+  if (x.is(Code::Select) && (x.operand(1).constant() || x.operand(2).constant())) {
+    return select(x.operand(0), is_nonzero(x.operand(1)), is_nonzero(x.operand(2)));
+  }
+  const Scalar is_zero = equal(x, x.like(0));
+  return select(is_zero, is_zero.like(0), is_zero.like(1));
+}
+
+/// factor * x, with the constant moved onto a factor of x that is computed outside the pair loop.
+Scalar scaled(double factor, Scalar x) {
+  // A larger move could overflow where the product as written does not.
+  const bool is_moderate = std::abs(factor) >= 0x1p-8 && std::abs(factor) <= 0x1p8;
+  if (x.is(Code::Neg)) return scaled(-factor, x.operand(0));
+  if (is_moderate && x.is(Code::Mul)) {
+    for (const size_t k : {0, 1}) {
+      const Scalar staged = x.operand(k);
+      if (staged.level() == Level::Parameters) return x.like(factor) * staged * x.operand(1 - k);
+    }
+  }
+  return x.like(factor) * x;
+}
+
+Scalar quick_product(Scalar a, Scalar b) {
+  if (const auto factor = a.constant()) return scaled(*factor, b);
+  if (const auto factor = b.constant()) return scaled(*factor, a);
+  return a * b;
+}
+
+Scalar quick_quotient(Scalar a, Scalar b) {
+  if (b.level() == Level::Parameters) return quick_product(a, b.like(1) / b);
+  if (a.is(Code::Neg)) return -quick_quotient(a.operand(0), b);
+  if (a.type() != Type::Float32 || a.constant() == 0.0) return a / b;
+  return operation(Code::QuickDiv, a, b);
+}
+
+Scalar whole_power(Scalar x, int exponent) {
+  if (exponent == 0) return x.like(1);
+  const Scalar half = whole_power(x, exponent / 2);
+  return exponent % 2 == 0 ? half * half : half * half * x;
+}
+
+Scalar power(Scalar x, Scalar exponent, bool quick) {
+  // Each multiplication rounds, so long chains are left to pow.
+  constexpr double longest_chain = 12;
+  const auto n = exponent.constant();
+  if (!n || *n != std::floor(*n) || std::abs(*n) > longest_chain) return call(Fn::Pow, x, exponent);
+  const Scalar positive = whole_power(x, static_cast<int>(std::abs(*n)));
+  if (*n >= 0) return positive;
+  return quick ? quick_quotient(x.like(1), positive) : x.like(1) / positive;
+}
+
+std::optional<Scalar> folded(Fn fn, std::span<const Scalar> operands) {
+  std::vector<double> values;
+  for (const Scalar operand : operands) {
+    if (!operand.is(Code::Constant)) return std::nullopt;
+    values.push_back(operand.node().value);
+  }
+  return operands[0].like(formulas::describe(fn).evaluate(values));
+}
+
+}  // namespace
+
+Scalar apply(Fn fn, std::span<const Scalar> operands, bool may_approximate) {
+  const Scalar x = operands[0];
+  const Scalar y = operands.size() > 1 ? operands[1] : Scalar{};
+  const bool quick = may_approximate && (y.pool ? x.level() | y.level() : x.level()) == Level::Pair;
+  const bool quick_float = quick && x.type() == Type::Float32;
+  const auto zero_at_zero = [&](Scalar value) {
+    return select(equal(x, x.like(0)), x.like(0), value);
+  };
+  if (const auto constant = folded(fn, operands)) return *constant;
+
+  switch (fn) {
+    case Fn::Add: return x + y;
+    case Fn::Sub: return x - y;
+    case Fn::Mul: return quick ? quick_product(x, y) : x * y;
+    case Fn::Div: return quick ? quick_quotient(x, y) : x / y;
+    case Fn::Neg: return -x;
+    case Fn::Minimum: return minimum(x, y);
+    case Fn::Less: return as_number(less(x, y), x);
+    case Fn::LessEqual: return as_number(less_equal(x, y), x);
+    case Fn::Equal: return as_number(equal(x, y), x);
+    case Fn::Select: return select(is_nonzero(x), y, operands[2]);
+    case Fn::Pow: return power(x, y, quick);
+    case Fn::XLogX: return zero_at_zero(x * call(Fn::Log, x));
+    case Fn::Sqrt: return quick_float ? operation(Code::QuickSqrt, x) : call(fn, x);
+    case Fn::Rsqrt:
+      return zero_at_zero(quick_float ? operation(Code::QuickRsqrt, x)
+                                      : x.like(1) / call(Fn::Sqrt, x));
+    case Fn::Exp: {
+      if (!quick_float) return call(fn, x);
+      // Squaring exp(x/2) reaches the denormals that QuickExp2 flushes, in one instruction.
+      const Scalar root = operation(Code::QuickExp2, scaled(std::numbers::log2e / 2, x));
+      return root * root;
+    }
+    case Fn::Rounded: return operation(Code::Convert, x);
+    default: return call(fn, x, y);
+  }
+}
+
+Scalar exp_or_zero(Scalar x, bool may_approximate) {
+  if (!may_approximate || x.type() != Type::Float32) return call(Fn::Exp, x);
+  return operation(Code::QuickExp2, scaled(std::numbers::log2e, x));
+}
+
+}  // namespace kernfold::plan

@@ -1,0 +1,17 @@
+// The formula language's functions on scalars, and every rewrite that trades rounding for speed.
+#pragma once
+
+#include <span>
+
+#include "plan/scalar.hpp"
+
+namespace kernfold::plan {
+
+/// With `may_approximate`, a value computed for each pair may be a few ulp off, over the whole
+/// range of its type. Values staged out of the pair loop are never approximated.
+Scalar apply(formulas::Fn fn, std::span<const Scalar> operands, bool may_approximate);
+
+/// exp(x), for a term that is negligible if it is denormal.
+Scalar exp_or_zero(Scalar x, bool may_approximate);
+
+}  // namespace kernfold::plan

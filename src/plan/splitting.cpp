@@ -1,0 +1,48 @@
+#include "plan/splitting.hpp"
+
+#include <algorithm>
+
+#include "base/arithmetic.hpp"
+
+namespace kernfold::plan {
+namespace {
+
+int64_t choose_splits(const Program& program, const Problem& problem,
+                      const Parallelism& parallelism) {
+  constexpr int64_t most_state_bytes = int64_t{64} << 20;
+  // A longer run of tile sums would start to lose accuracy in float32.
+  constexpr int64_t longest_part = int64_t{1} << 19;
+  const int64_t columns = problem.columns_per_row();
+  const double work = static_cast<double>(columns) * program.pair_cost;
+  if (parallelism.tasks == 0 || work < 4 * parallelism.least_work) return 1;
+
+  const auto splits_for = [&](int64_t tasks, double least_work) {
+    return std::min(ceil_div(tasks, parallelism.tasks), static_cast<int64_t>(work / least_work));
+  };
+  // An idle device makes any split pay; a busy one, only a split whose overhead is small.
+  const int64_t wanted = std::max(
+      {splits_for(parallelism.enough, std::max(parallelism.least_work, program.part_cost / 8)),
+       splits_for(parallelism.plenty, 40 * program.part_cost), ceil_div(columns, longest_part)});
+  const int64_t bytes_each =
+      std::max<int64_t>(1, problem.batches() * problem.rows * program.state_bytes());
+  return std::max<int64_t>(1, std::min({wanted, columns, most_state_bytes / bytes_each}));
+}
+
+}  // namespace
+
+Split choose_split(const Program& program, const Problem& problem, const Parallelism& parallelism,
+                   std::optional<int64_t> forced_splits) {
+  Split split;
+  split.splits = forced_splits ? *forced_splits : choose_splits(program, problem, parallelism);
+  split.parts = split.splits * problem.folds;
+  if (split.merges()) split.plane = round_up(split.parts * problem.elements, 2);
+  split.state_bytes = round_up(split.plane * program.state_bytes(), 256);
+  return split;
+}
+
+int64_t merge_groups(int64_t parts) {
+  constexpr int64_t most_parts_in_a_group = 64;
+  return std::max<int64_t>(1, ceil_div(parts, most_parts_in_a_group));
+}
+
+}  // namespace kernfold::plan

@@ -1,0 +1,43 @@
+// Splitting the reduced axis, and merging the parts.
+//
+// The unfinished states lie in planes, one for each component of each State array, with the state
+// of (part, element) at part * elements + element. A merge pass with G groups folds parts g, g + G,
+// ... into part g; the last pass has one group, and finishes. No order depends on timing.
+#pragma once
+
+#include <optional>
+
+#include "plan/problem.hpp"
+
+namespace kernfold::plan {
+
+struct Parallelism {
+  int64_t tasks = 0;   // without splitting
+  int64_t enough = 0;  // tasks that keep the whole device busy
+  int64_t plenty = 0;  // tasks so many that the last ones to end leave it idle only briefly
+  /// Less work than this, in instructions of one row, is quicker done than shared.
+  double least_work = 0;
+};
+
+struct Split {
+  int64_t splits = 1;
+  int64_t parts = 1;        // splits times folds; with one part, results are written directly
+  int64_t plane = 0;        // the states in a plane, even so that planes stay aligned
+  int64_t state_bytes = 0;  // of all planes
+
+  bool merges() const { return parts != 1; }
+};
+
+Split choose_split(const Program& program, const Problem& problem, const Parallelism& parallelism,
+                   std::optional<int64_t> forced_splits);
+
+/// The groups of the pass that starts with `parts` parts.
+int64_t merge_groups(int64_t parts);
+
+/// Overrides of a back end's choices, so that tests can force each schedule.
+struct ForcedSchedule {
+  std::optional<bool> many_rows_per_thread;
+  std::optional<int64_t> splits;
+};
+
+}  // namespace kernfold::plan
