@@ -12,6 +12,7 @@
 #include "cuda/binaries.hpp"
 #include "cuda/driver.hpp"
 #include "cuda/toolchain.hpp"
+#include "kernfold/export.hpp"
 
 namespace kernfold::cuda {
 
@@ -34,10 +35,10 @@ struct GpuInfo {
 
 /// Cause and remedy if that GPU cannot be used. It starts CUDA and the GPU's context to find out,
 /// and is cheap when repeated. Whether some NVRTC fits is known only when a kernel is loaded.
-std::optional<std::string> why_no_gpu(int ordinal);
+KERNFOLD_API std::optional<std::string> why_no_gpu(int ordinal);
 
 /// The visible GPUs; none if CUDA cannot start. It creates no context.
-std::vector<GpuInfo> list_gpus();
+KERNFOLD_API std::vector<GpuInfo> list_gpus();
 
 class Gpu;
 

@@ -1,0 +1,133 @@
+// Where the data of a launch is: strides, batches, blocks, scratch memory and unfinished states.
+// It follows the constants INPUTS, OUTPUTS, BATCH_AXES and SCRATCH_BYTES.
+
+// In elements.
+struct Strides {
+  i64 row;
+  i64 component;
+  i64 batch[BATCH_AXES];
+};
+
+// A parameter given as a number has no data, and the bits of a double in `strides.row`.
+struct Input {
+  const void* data;
+  Strides strides;
+};
+
+struct Output {
+  void* data;
+  i64 computed;  // holds float32, though the call's dtype has 16 bits
+};
+
+struct RowBlock {
+  i64 row_begin, row_end, first_interval, end_interval;
+};
+
+struct Interval {
+  i64 column, position;
+};
+
+// The kernels' one parameter. launch.cpp writes these fields in this order.
+struct Launch {
+  i64 parts, groups;  // of a merge pass
+  i64 tasks, row_tiles, splits;
+  i64 rows, columns, tile_columns;
+  i64 elements, folds, plane;
+  const RowBlock* blocks;  // null if every pair counts
+  const Interval* intervals;
+  const i64* pair_lists[2];
+  char* states;
+  char* scratch;
+  i64 batch_rank;
+  i64 batch[BATCH_AXES];
+  Strides destination;
+  Input inputs[INPUTS];
+  Output outputs[OUTPUTS];
+};
+
+// One thread's view of the launch, for one batch element.
+struct Task {
+  const Launch& launch;
+  char* scratch;  // the warp's
+  i64 destination;
+  i64 offsets[INPUTS];
+};
+
+// 64-bit division is a long subroutine, and the numbers here nearly always fit in 32 bits.
+DEVICE i64 take_digit(i64& number, i64 base) {
+  const i64 rest =
+      (number | base) >> 32 == 0 ? i64(unsigned(number) / unsigned(base)) : number / base;
+  const i64 digit = number - rest * base;
+  number = rest;
+  return digit;
+}
+
+DEVICE i64 thread_number() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
+
+DEVICE Task make_task(const Launch& launch, i64 batch) {
+  Task task{launch, launch.scratch + (thread_number() & ~i64(31)) * SCRATCH_BYTES, 0, {}};
+#pragma unroll 1
+  for (int axis = 0; axis < launch.batch_rank; ++axis) {
+    const i64 index = axis + 1 < launch.batch_rank ? take_digit(batch, launch.batch[axis]) : batch;
+    task.destination += index * launch.destination.batch[axis];
+#pragma unroll
+    for (int k = 0; k < INPUTS; ++k)
+      task.offsets[k] += index * launch.inputs[k].strides.batch[axis];
+  }
+  return task;
+}
+
+template <typename Stored>
+DEVICE auto read(const Task& task, int input, i64 row, int component) {
+  const Input& source = task.launch.inputs[input];
+  return fetch(static_cast<const Stored*>(source.data) + task.offsets[input] +
+               row * source.strides.row + component * source.strides.component);
+}
+
+template <typename Stored, typename Real>
+DEVICE Real read_parameter(const Task& task, int input, int component) {
+  const Input& source = task.launch.inputs[input];
+  if (source.data == nullptr) return Real(__longlong_as_double(source.strides.row));
+  return read<Stored>(task, input, 0, component);
+}
+
+DEVICE i64 listed(const Task& task, int list, i64 row) {
+  const i64* const rows = task.launch.pair_lists[list];
+  return rows == nullptr ? row : fetch(rows + row);
+}
+
+template <typename Stored, typename Computed>
+DEVICE void write(const Task& task, int output, i64 place, Computed value) {
+  const Output& target = task.launch.outputs[output];
+  if (sizeof(Stored) != sizeof(Computed) && target.computed) {
+    static_cast<Computed*>(target.data)[place] = value;
+  } else {
+    put(static_cast<Stored*>(target.data) + place, value);
+  }
+}
+
+// The threads of a warp keep each component side by side, so their accesses coalesce.
+template <typename T>
+DEVICE T& scratch(const Task& task, int array_offset, int component) {
+  return reinterpret_cast<T*>(task.scratch + array_offset * 32)[component * 32 + threadIdx.x % 32];
+}
+
+// splitting.hpp describes the planes.
+template <typename T>
+DEVICE T& saved(const Task& task, int array_offset, int component, i64 place) {
+  const Launch& launch = task.launch;
+  return reinterpret_cast<T*>(launch.states +
+                              array_offset * launch.plane)[component * launch.plane + place];
+}
+
+DEVICE i64 column_at(const Launch& launch, const RowBlock& block, i64 position) {
+  if (launch.blocks == nullptr) return position;
+  i64 low = block.first_interval;
+  for (i64 high = block.end_interval; high - low > 1;) {
+    const i64 middle = (low + high) / 2;
+    const bool is_before = fetch(&launch.intervals[middle].position) <= position;
+    low = is_before ? middle : low;
+    high = is_before ? high : middle;
+  }
+  return fetch(&launch.intervals[low].column) + position - fetch(&launch.intervals[low].position);
+}

@@ -1,0 +1,63 @@
+// Number types and the approximate operations of the scalar code. No CUDA header is needed.
+
+#define DEVICE static __device__ __forceinline__
+
+using i64 = long long;
+
+struct Half {
+  unsigned short bits;
+};
+struct BFloat {
+  unsigned short bits;
+};
+
+DEVICE float fetch(const float* from) { return __ldg(from); }
+DEVICE double fetch(const double* from) { return __ldg(from); }
+DEVICE i64 fetch(const i64* from) { return __ldg(from); }
+DEVICE float fetch(const BFloat* from) {
+  return __uint_as_float(unsigned(__ldg(&from->bits)) << 16);
+}
+DEVICE float fetch(const Half* from) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(__ldg(&from->bits)));
+  return value;
+}
+
+template <typename T>
+DEVICE void put(T* to, T value) {
+  *to = value;
+}
+DEVICE void put(Half* to, float value) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  to->bits = bits;
+}
+// Rounded to nearest even in integer code, since the instruction needs sm_80.
+DEVICE void put(BFloat* to, float value) {
+  const unsigned bits = __float_as_uint(value);
+  to->bits = value != value ? 0x7fc0 : (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
+}
+
+DEVICE float quick_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+DEVICE float quick_sqrt(float x) {
+  asm("sqrt.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+DEVICE float quick_rsqrt(float x) {
+  asm("rsqrt.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+// The reciprocal unit knows no denormals, so divisors at either end of the range are scaled first.
+// Spelt out, the work is shared between quotients with one divisor.
+DEVICE float quick_div(float a, float b) {
+  const float scale = fabsf(b) < 0x1p-126f ? 0x1p24f : fabsf(b) > 0x1p126f ? 0.25f : 1.0f;
+  float inverse = b * scale;
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(inverse));
+  return a * scale * inverse;
+}

@@ -1,0 +1,185 @@
+#include "cuda/launch.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "base/arithmetic.hpp"
+#include "base/format.hpp"
+#include "kernfold/error.hpp"
+
+namespace kernfold::cuda {
+namespace {
+
+/// The blocks of a sparse problem, cut into tiles, on one GPU.
+struct BlockTables {
+  int64_t row_tiles = 0;
+  DeviceBuffer blocks;
+  DeviceBuffer intervals;
+};
+
+std::shared_ptr<const BlockTables> block_tables(const plan::Problem& problem, int64_t rows_per_tile,
+                                                Gpu& gpu) {
+  const plan::Blocks& blocks = *problem.blocks;
+  const auto upload = [&](const auto& table) {
+    return gpu.upload_constant(table.data(), table.size() * sizeof(table[0]));
+  };
+  return std::static_pointer_cast<const BlockTables>(
+      blocks.derived({gpu.info().ordinal, problem.rows, rows_per_tile}, [&] {
+        const std::vector<plan::RowBlock> tiles = blocks.tiles(problem.rows, rows_per_tile);
+        return std::make_shared<BlockTables>(
+            BlockTables{std::ssize(tiles), upload(tiles), upload(blocks.intervals)});
+      }));
+}
+
+/// The struct Launch of addressing.cuh, whose size depends on the kernel.
+class LaunchWords {
+ public:
+  void add(int64_t word) { words_[size_++] = word; }
+  void add(const void* address) { add(std::bit_cast<int64_t>(address)); }
+  void add(const plan::BatchAxes& values, int axes) {
+    for (int axis = 0; axis < axes; ++axis) add(values[axis]);
+  }
+  void add(const plan::Strides& strides, int axes) {
+    add(strides.row);
+    add(strides.component);
+    add(strides.batch, axes);
+  }
+  void set_merge_pass(int64_t parts, int64_t groups) {
+    words_[0] = parts;
+    words_[1] = groups;
+  }
+  void* data() { return words_.data(); }
+
+ private:
+  std::array<int64_t, most_launch_words> words_;
+  size_t size_ = 2;
+};
+
+class TiledLaunch : public plan::Launch {
+ public:
+  TiledLaunch(const Kernel& kernel, plan::Problem problem, const Schedule& schedule,
+              const Module& module, Gpu& gpu, const Toolchain& toolchain,
+              const plan::ForcedSchedule& forced)
+      : footprint_(kernel.footprint),
+        problem_(std::move(problem)),
+        threads_(schedule.threads),
+        module_(module),
+        gpu_(gpu),
+        toolchain_(toolchain) {
+    if (problem_.blocks && problem_.rows > 0)
+      tables_ = block_tables(problem_, schedule.rows_per_tile, gpu);
+    const int64_t row_tiles =
+        tables_ ? tables_->row_tiles : ceil_div(problem_.rows, schedule.rows_per_tile);
+    grid_ = choose_grid(kernel, problem_, schedule, row_tiles, gpu.info().multiprocessors, forced);
+  }
+
+  int64_t workspace_bytes() const override {
+    const int64_t merge_blocks =
+        grid_.split.merges() ? blocks_to_merge(plan::merge_groups(grid_.split.parts)) : 0;
+    const int64_t blocks = std::max(std::min(grid_.tasks, grid_.most_blocks), merge_blocks);
+    return grid_.split.state_bytes + blocks * threads_ * footprint_.scratch_bytes;
+  }
+
+  void run(const plan::Bindings& bindings) const override {
+    LaunchWords words;
+    describe(words, bindings);
+    const auto launch = [&](void* function, int64_t blocks, int64_t shared_bytes) {
+      gpu_.launch(function, static_cast<unsigned>(blocks), threads_,
+                  static_cast<unsigned>(shared_bytes), words.data(), bindings.stream, toolchain_);
+    };
+    if (grid_.tasks > 0) {
+      launch(module_.functions[0], std::min(grid_.tasks, grid_.most_blocks),
+             grid_.tile_columns * (footprint_.column_bytes + (footprint_.keeps_positions ? 8 : 0)));
+    }
+    for (int64_t parts = grid_.split.parts; parts != 1; parts = plan::merge_groups(parts)) {
+      words.set_merge_pass(parts, plan::merge_groups(parts));
+      launch(module_.functions[1], blocks_to_merge(plan::merge_groups(parts)), 0);
+    }
+  }
+
+ private:
+  int64_t blocks_to_merge(int64_t groups) const {
+    return std::min(ceil_div(groups * problem_.elements, threads_), grid_.most_blocks);
+  }
+
+  void describe(LaunchWords& words, const plan::Bindings& bindings) const {
+    const int axes = footprint_.batch_axes;
+    words.set_merge_pass(0, 0);
+    for (const int64_t size :
+         {grid_.tasks, grid_.row_tiles, grid_.split.splits, problem_.rows, problem_.columns,
+          grid_.tile_columns, problem_.elements, problem_.folds, grid_.split.plane}) {
+      words.add(size);
+    }
+    words.add(tables_ ? tables_->blocks.data() : nullptr);
+    words.add(tables_ ? tables_->intervals.data() : nullptr);
+    for (const int64_t* list : bindings.pair_lists) words.add(list);
+    words.add(bindings.workspace);
+    words.add(bindings.workspace + grid_.split.state_bytes);
+    words.add(int64_t{problem_.batch_rank});
+    words.add(problem_.batch, axes);
+    words.add(problem_.destination, axes);
+    for (size_t k = 0; k < std::max<size_t>(1, bindings.inputs.size()); ++k) {
+      const plan::InputData input =
+          bindings.inputs.empty() ? plan::InputData{} : bindings.inputs[k];
+      words.add(input.data);
+      words.add(input.data != nullptr ? problem_.inputs[k]
+                                      : plan::Strides{std::bit_cast<int64_t>(input.number)},
+                axes);
+    }
+    for (const plan::OutputData& output : bindings.outputs) {
+      words.add(output.data);
+      words.add(int64_t{output.computed});
+    }
+  }
+
+  const Footprint& footprint_;
+  plan::Problem problem_;
+  int threads_;
+  const Module& module_;
+  Gpu& gpu_;
+  const Toolchain& toolchain_;
+  std::shared_ptr<const BlockTables> tables_;
+  Grid grid_;
+};
+
+}  // namespace
+
+Grid choose_grid(const Kernel& kernel, const plan::Problem& problem, const Schedule& schedule,
+                 int64_t row_tiles, int multiprocessors, const plan::ForcedSchedule& forced) {
+  const Footprint& footprint = kernel.footprint;
+  Grid grid{row_tiles, row_tiles * problem.batches(), std::numeric_limits<int32_t>::max(),
+            footprint.most_tile_columns};
+  if (!problem.blocks)
+    grid.tile_columns = std::clamp<int64_t>(problem.columns, 1, grid.tile_columns);
+  plan::Parallelism wanted = parallelism(schedule, grid.tasks, multiprocessors);
+  if (footprint.scratch_bytes > 0) {
+    // Blocks that need scratch memory take turns at it, so that it does not grow with the problem.
+    constexpr int64_t scratch_budget = int64_t{160} << 20;
+    grid.most_blocks = std::clamp<int64_t>(
+        scratch_budget / (footprint.scratch_bytes * schedule.threads), 1, 2 * wanted.enough);
+    wanted.enough = std::min(wanted.enough, grid.most_blocks);
+    wanted.plenty = std::min(wanted.plenty, 4 * grid.most_blocks);
+  }
+  grid.split = choose_split(kernel.program, problem, wanted, forced.splits);
+  grid.tasks *= grid.split.splits;
+  return grid;
+}
+
+std::unique_ptr<plan::Launch> prepare(
+    const Kernel& kernel, plan::Problem problem, Gpu& gpu, const Toolchain& toolchain,
+    const plan::ForcedSchedule& forced,
+    const std::function<const Module&(size_t variant)>& module_of) {
+  if (problem.batch_rank > kernel.footprint.batch_axes) {
+    throw ArgumentError(
+        text("with {} arrays, {} separately broadcast batch axes are past the limit of {}; expand "
+             "the arguments to one batch shape",
+             kernel.program.inputs.size(), problem.batch_rank, kernel.footprint.batch_axes));
+  }
+  const Schedule schedule =
+      choose_schedule(kernel.program, kernel.variants, problem, gpu.info().multiprocessors, forced);
+  return std::make_unique<TiledLaunch>(kernel, std::move(problem), schedule,
+                                       module_of(schedule.variant), gpu, toolchain, forced);
+}
+
+}  // namespace kernfold::cuda

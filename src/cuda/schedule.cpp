@@ -1,0 +1,118 @@
+#include "cuda/schedule.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/arithmetic.hpp"
+#include "base/format.hpp"
+#include "kernfold/error.hpp"
+
+namespace kernfold::cuda {
+namespace {
+
+using plan::Array;
+using plan::Role;
+using plan::Scope;
+
+constexpr int warp = 32;
+constexpr int schedulers_per_multiprocessor = 4;
+// Fewer warps than this cannot hide the latency of arithmetic from one scheduler.
+constexpr int warps_per_scheduler = 4;
+
+bool reads_column_directly(const plan::Program& program, const plan::Routine& routine) {
+  return std::ranges::any_of(routine, [&](const plan::Instruction& instruction) {
+    if (instruction.array < 0) return reads_column_directly(program, instruction.body);
+    const Array& array = program.arrays[instruction.array];
+    return array.scope == Scope::Column && !array.is_internal();
+  });
+}
+
+int64_t scratch_bytes_of(const plan::Program& program) {
+  return program.bytes_where(
+      [](const Array& array) { return array.is_internal() && array.indexed; });
+}
+
+int64_t staged_bytes(const plan::Program& program, Scope scope) {
+  return program.bytes_where(
+      [&](const Array& array) { return array.is_internal() && array.scope == scope; });
+}
+
+}  // namespace
+
+Footprint::Footprint(const plan::Program& program)
+    : keeps_positions(reads_column_directly(program, program.update)),
+      scratch_bytes(scratch_bytes_of(program)) {
+  const int64_t staged = std::max<int64_t>(8, staged_bytes(program, Scope::Column));
+  column_alignment = staged > 8 ? 16 : 8;  // so that a column is read in wide loads
+  column_bytes = round_up(staged, column_alignment);
+  // Small tiles leave room for many blocks on a multiprocessor, whatever its shared memory.
+  most_tile_columns = std::clamp<int64_t>(12288 / column_bytes / 8 * 8, 32, 256);
+
+  const int64_t inputs = std::max<int64_t>(1, std::ssize(program.inputs));
+  const int64_t spare =
+      most_launch_words - fixed_launch_words - 3 * inputs - 2 * int64_t{program.output_count};
+  batch_axes = static_cast<int>(std::min<int64_t>(plan::most_batch_axes, spare / (inputs + 2)));
+  if (batch_axes < 1) {
+    throw FormulaError(
+        text("a kernel with {} inputs and {} outputs is past the limit of 4096 bytes of arguments; "
+             "ask for fewer derivatives at once",
+             inputs, program.output_count));
+  }
+}
+
+std::vector<Variant> variants(const plan::Program& program) {
+  // Enough independent work in a loop to hide latency, and little enough for the instruction cache.
+  constexpr double loop_instructions = 640;
+  constexpr int64_t row_register_bytes = 384;
+  const double step = program.pair_cost * program.group;
+  const auto with_rows = [&](int rows) {
+    const auto copies =
+        static_cast<unsigned>(std::clamp(loop_instructions / (step * rows), 1.0, 16.0));
+    return Variant{
+        rows, static_cast<int>(std::bit_floor(std::max(1U, copies / (program.group > 1 ? 2 : 1))))};
+  };
+  std::vector<Variant> list{with_rows(1)};
+  // Rows that share a thread share its loads from the tile, which matters if pairs are cheap.
+  const int64_t row_bytes = std::max<int64_t>(1, staged_bytes(program, Scope::Row));
+  const int64_t rows = std::min(
+      {int64_t{4}, row_register_bytes / row_bytes, static_cast<int64_t>(loop_instructions / step)});
+  if (rows > 1 && scratch_bytes_of(program) == 0 && staged_bytes(program, Scope::Column) > 0) {
+    list.push_back(with_rows(static_cast<int>(std::bit_floor(static_cast<uint64_t>(rows)))));
+  }
+  return list;
+}
+
+Schedule choose_schedule(const plan::Program& program, const std::vector<Variant>& variants,
+                         const plan::Problem& problem, int multiprocessors,
+                         const plan::ForcedSchedule& forced) {
+  // In issue slots of one scheduler. A 16-byte load from the tile takes about two.
+  const double column_cost = 0.5 + static_cast<double>(staged_bytes(program, Scope::Column)) / 8;
+  const auto time_with = [&](int rows) {
+    const double step = rows * program.pair_cost + column_cost;
+    const double steps = problem.pairs(int64_t{warp} * rows) / (warp * rows);
+    const double schedulers = multiprocessors * schedulers_per_multiprocessor;
+    // The last warp to start runs alone, through the shortest part that a split would give it.
+    constexpr int64_t shortest_part = 64;
+    const auto tail = static_cast<double>(std::min(problem.columns_per_row(), shortest_part));
+    return step * (steps / schedulers + warps_per_scheduler * tail);
+  };
+
+  Schedule schedule;
+  const bool many = forced.many_rows_per_thread.value_or(
+      time_with(variants.back().rows_per_thread) < time_with(1));
+  schedule.variant = many ? variants.size() - 1 : 0;
+  const int64_t rows_per_warp = int64_t{warp} * variants[schedule.variant].rows_per_thread;
+  const int64_t blocks = problem.blocks ? std::ssize(problem.blocks->blocks) : 1;
+  const int64_t warps = ceil_div(problem.rows / std::max<int64_t>(1, blocks), rows_per_warp);
+  schedule.threads = warp * static_cast<int>(std::clamp<int64_t>(warps, 1, 4));
+  schedule.rows_per_tile = schedule.threads / warp * rows_per_warp;
+  return schedule;
+}
+
+plan::Parallelism parallelism(const Schedule& schedule, int64_t tasks, int multiprocessors) {
+  const int64_t enough = int64_t{multiprocessors} * schedulers_per_multiprocessor * 2 *
+                         warps_per_scheduler * warp / schedule.threads;
+  return {.tasks = tasks, .enough = enough, .plenty = 8 * enough, .least_work = 640};
+}
+
+}  // namespace kernfold::cuda

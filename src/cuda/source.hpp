@@ -1,0 +1,16 @@
+// Scalar code to CUDA C++. The same program always gives the same bytes, and none of them comes
+// from a name that the user chose.
+#pragma once
+
+#include <string>
+
+#include "cuda/schedule.hpp"
+#include "cuda/toolchain.hpp"
+
+namespace kernfold::cuda {
+
+/// The entry points are the reduction, then the merge of its parts. `labels` gain the variant.
+KernelSource generate_source(const plan::Program& program, const Variant& variant,
+                             cache::Labels labels);
+
+}  // namespace kernfold::cuda
