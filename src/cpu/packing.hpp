@@ -1,0 +1,25 @@
+// Copies between the caller's arrays and a worker's regions, converting the element type.
+#pragma once
+
+#include <cstddef>
+
+#include "plan/problem.hpp"
+
+namespace kernfold::cpu {
+
+/// A matrix in a worker's memory, with steps in bytes.
+struct Packed {
+  std::byte* data = nullptr;
+  int64_t row_step = 0;
+  int64_t component_step = 0;
+};
+
+/// Copies the `dim` components of each of `rows`. `offset` is in elements.
+void pack(const plan::InputData& source, DType dtype, int64_t offset, const plan::Strides& strides,
+          std::span<const int64_t> rows, int64_t dim, const Packed& to);
+
+/// Writes `count` rows to the contiguous array `target`, from row `first`, `step` rows apart.
+void unpack(const Packed& from, int64_t count, int64_t dim, void* target, DType dtype,
+            int64_t first, int64_t step);
+
+}  // namespace kernfold::cpu

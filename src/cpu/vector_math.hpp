@@ -1,0 +1,14 @@
+// The C library's functions on vectors: inline where they are common in pair loops, and otherwise
+// a call for each lane.
+#pragma once
+
+#include "cpu/ir_writer.hpp"
+
+namespace kernfold::cpu {
+
+Value math_call(IrWriter& ir, formulas::Fn fn, const std::vector<Value>& operands);
+
+/// See Code::QuickExp2.
+Value quick_exp2(IrWriter& ir, const Value& x);
+
+}  // namespace kernfold::cpu
