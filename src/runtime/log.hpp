@@ -4,6 +4,8 @@
 #include <functional>
 #include <string>
 
+#include "kernfold/export.hpp"
+
 namespace kernfold::runtime {
 
 enum class Level { Info, Warning };
@@ -15,6 +17,6 @@ void warn_once(const std::string& topic, const std::string& message);
 
 /// The handler gets every message, on any thread, and is never destroyed. An empty one restores
 /// the default: warnings on stderr, and information too under KERNFOLD_VERBOSE.
-void set_log_handler(std::function<void(Level, const std::string&)> handler);
+KERNFOLD_API void set_log_handler(std::function<void(Level, const std::string&)> handler);
 
 }  // namespace kernfold::runtime

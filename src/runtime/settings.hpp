@@ -9,6 +9,7 @@
 
 #include "cache/store.hpp"
 #include "cuda/toolchain.hpp"
+#include "kernfold/export.hpp"
 
 namespace kernfold::runtime {
 
@@ -31,16 +32,16 @@ struct Settings {
 Settings read_settings(const std::function<const char*(const char*)>& lookup);
 
 /// The environment as it was at the first call, which also warns of its problems.
-const Settings& settings();
+KERNFOLD_API const Settings& settings();
 
-const cache::Store& store();
+KERNFOLD_API const cache::Store& store();
 const cuda::Toolchain& toolchain();
 
 /// Later calls of `store()` and `toolchain()` use this folder, or again that of the settings.
-void set_cache_folder(std::optional<std::string> folder);
+KERNFOLD_API void set_cache_folder(std::optional<std::string> folder);
 
 /// Adds folders, such as those of Python's sys.path, in which to look for NVIDIA's wheels.
-void add_package_folders(std::vector<std::string> folders);
+KERNFOLD_API void add_package_folders(std::vector<std::string> folders);
 
 /// An absolute path with no final slash. A leading "~/" stands for the home folder.
 std::string absolute_folder(const std::string& folder);

@@ -1,0 +1,98 @@
+// Views of the caller's memory. They own nothing, and kernfold keeps none past the call.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <optional>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "kernfold/dtype.hpp"
+
+namespace kernfold {
+
+struct Device {
+  enum class Kind : uint8_t { Cpu, Cuda };
+  Kind kind = Kind::Cpu;
+  int index = 0;
+
+  static constexpr Device cpu() { return {}; }
+  static constexpr Device cuda(int index = 0) { return {Kind::Cuda, index}; }
+  bool operator==(const Device&) const = default;
+};
+
+using Shape = std::vector<int64_t>;
+
+template <typename T>
+concept Element = std::same_as<T, float> || std::same_as<T, double> || std::same_as<T, int64_t>;
+
+template <Element T>
+constexpr DType dtype_of = std::same_as<T, float>    ? DType::Float32
+                           : std::same_as<T, double> ? DType::Float64
+                                                     : DType::Int64;
+
+/// An argument: (batch..., rows, dim) for an i or j variable, and (dim) or (batch..., dim) for a
+/// parameter. A parameter of dimension 1 may be a plain number.
+struct ArrayView {
+  /// `strides` count elements, and may be zero or negative; none means row-major.
+  ArrayView(const void* data, DType dtype, Shape shape, Device device = Device::cpu(),
+            Shape strides = {})
+      : data(data),
+        dtype(dtype),
+        shape(std::move(shape)),
+        strides(std::move(strides)),
+        device(device) {}
+  template <Element T>
+  ArrayView(const T* data, Shape shape, Device device = Device::cpu(), Shape strides = {})
+      : ArrayView(data, dtype_of<T>, std::move(shape), device, std::move(strides)) {}
+  template <Element T>
+  ArrayView(const std::vector<T>& values, Shape shape)
+      : ArrayView(values.data(), std::move(shape)) {
+    elements = values.size();
+  }
+  ArrayView(double number) : number(number) {}
+
+  const void* data = nullptr;
+  DType dtype = DType::Float64;
+  Shape shape;
+  Shape strides;
+  Device device;
+  std::optional<double> number;
+  /// How many elements there are at `data`, if that is known. The shape is checked against it.
+  std::optional<size_t> elements;
+};
+
+/// Where a result goes. It is row-major, with no gaps.
+struct OutputView {
+  OutputView(void* data, DType dtype, Shape shape, Device device = Device::cpu())
+      : data(data), dtype(dtype), shape(std::move(shape)), device(device) {}
+  template <Element T>
+  OutputView(T* data, Shape shape, Device device = Device::cpu())
+      : OutputView(data, dtype_of<T>, std::move(shape), device) {}
+  template <Element T>
+  OutputView(std::vector<T>& values, Shape shape) : OutputView(values.data(), std::move(shape)) {
+    elements = values.size();
+  }
+
+  void* data;
+  DType dtype;
+  Shape shape;
+  Device device;
+  std::optional<size_t> elements;
+};
+
+/// What an output must be.
+struct ArrayType {
+  Shape shape;
+  DType dtype = DType::Float32;
+  Device device;
+
+  int64_t elements() const {
+    int64_t count = 1;
+    for (const int64_t size : shape) count *= size;
+    return count;
+  }
+};
+
+}  // namespace kernfold

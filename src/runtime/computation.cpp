@@ -1,0 +1,111 @@
+#include "runtime/computation.hpp"
+
+#include <set>
+
+#include "base/format.hpp"
+
+namespace kernfold::runtime {
+
+using formulas::Category;
+using formulas::Element;
+
+DType dtype_of_element(Element element, DType dtype) {
+  if (element == Element::Index) return DType::Int64;
+  return element == Element::Stored ? dtype : plan::Numerics{dtype}.computed();
+}
+
+Computation::Computation(Recipe recipe, const Tuning& tuning)
+    : recipe_(std::move(recipe)),
+      tuning_(tuning),
+      pipeline_(pruned(build_pipeline(recipe_))),
+      kernels_(pipeline_.stages.size() + pipeline_.outputs.size()) {
+  std::set<int> read(pipeline_.inputs.begin(), pipeline_.inputs.end());
+  for (const formulas::Stage& stage : pipeline_.stages) {
+    for (const formulas::Term& term : stage.terms) {
+      for (const int slot : pipeline_.slots_read(term)) read.insert(slot);
+    }
+  }
+  for (const formulas::Output& output : pipeline_.outputs) {
+    is_written_directly_.push_back(output.parts.size() == 1 &&
+                                   !read.contains(output.parts.front()));
+  }
+}
+
+Reduction Computation::make(Recipe recipe, const Tuning& tuning) {
+  return Reduction(std::make_shared<Computation>(std::move(recipe), tuning));
+}
+
+Reduction Computation::then(Step step) const {
+  Recipe recipe = recipe_;
+  recipe.steps.push_back(std::move(step));
+  return make(std::move(recipe), tuning_);
+}
+
+std::vector<int> Computation::real_outputs() const {
+  std::vector<int> positions;
+  for (int k = 0; k < std::ssize(pipeline_.outputs); ++k) {
+    if (pipeline_.outputs[k].slot.element == Element::Stored) positions.push_back(k);
+  }
+  return positions;
+}
+
+const Lazy<Kernel>& Computation::slot_for(size_t kernel, DType dtype) const {
+  return kernels_[kernel].at(static_cast<size_t>(dtype));
+}
+
+plan::KernelSpec Computation::empty_spec(DType dtype) const {
+  return {.numerics = {dtype, recipe_.sum_scheme, recipe_.accumulator == DType::Float64,
+                       recipe_.fast_math, tuning_.unroll_limit}};
+}
+
+cache::Labels Computation::labels(DType dtype) const {
+  return {{"formula", summary(recipe_)},
+          {"dtype", std::string(name_of(dtype))},
+          {"recipe", to_json({recipe_, dtype})}};
+}
+
+const Kernel& Computation::stage_kernel(size_t number, DType dtype) const {
+  return slot_for(number, dtype).get([&] {
+    const formulas::Stage& stage = pipeline_.stages[number];
+    plan::KernelSpec spec = empty_spec(dtype);
+    spec.graph = &pipeline_.graph;
+    spec.terms = stage.terms;
+    spec.reduces = pipeline_.layout == formulas::Layout::Reduced;
+    for (const formulas::Term& term : stage.terms) {
+      for (const int id : pipeline_.slots_read(term)) {
+        if (!spec.input_of_slot.try_emplace(id, static_cast<int>(spec.inputs.size())).second)
+          continue;
+        const formulas::Slot& slot = pipeline_.slots[id];
+        const Category category = pipeline_.in_kernel(slot.category);
+        const plan::Scope scope = category == Category::Parameter ? plan::Scope::Parameters
+                                  : category == stage.kept        ? plan::Scope::Row
+                                                                  : plan::Scope::Column;
+        const bool is_listed = pipeline_.layout == formulas::Layout::Listed &&
+                               (slot.category == Category::I || slot.category == Category::J);
+        spec.inputs.push_back({scope, dtype_of_element(slot.element, dtype), slot.dim,
+                               is_listed ? static_cast<int>(slot.category) : -1});
+      }
+    }
+    return Kernel(spec, labels(dtype), tuning_);
+  });
+}
+
+const Kernel& Computation::collecting_kernel(size_t number, DType dtype) const {
+  return slot_for(pipeline_.stages.size() + number, dtype).get([&] {
+    const formulas::Output& output = pipeline_.outputs[number];
+    formulas::Graph graph;
+    plan::KernelSpec spec = empty_spec(dtype);
+    spec.graph = &graph;
+    spec.reduces = false;
+    formulas::Expr total = graph.constant(0, output.slot.dim);
+    for (const int part : output.parts) {
+      spec.input_of_slot[part] = static_cast<int>(spec.inputs.size());
+      spec.inputs.push_back({plan::Scope::Row, spec.numerics.computed(), output.slot.dim});
+      total = total + graph.leaf(formulas::Op::Variable, part, output.slot.dim);
+    }
+    spec.terms.push_back({.value = total.id, .targets = {{formulas::Result::Sum, -1}}});
+    return Kernel(spec, labels(dtype), tuning_);
+  });
+}
+
+}  // namespace kernfold::runtime

@@ -1,0 +1,65 @@
+#include "runtime/kernel.hpp"
+
+#include "base/format.hpp"
+#include "cpu/threads.hpp"
+#include "cuda/source.hpp"
+#include "kernfold/error.hpp"
+#include "runtime/kernel_table.hpp"
+#include "runtime/settings.hpp"
+
+namespace kernfold::runtime {
+
+int cpu_threads() { return settings().threads ? *settings().threads : cpu::available_threads(); }
+
+Kernel::Kernel(const plan::KernelSpec& spec, cache::Labels labels, const Tuning& tuning)
+    : input_slots(spec.inputs.size()),
+      program_(build_program(spec)),
+      labels_(std::move(labels)),
+      tuning_(tuning),
+      target_(tuning.x86_level ? cpu::baseline_target(*tuning.x86_level) : cpu::host_target()) {
+  for (const auto& [slot, input] : spec.input_of_slot) input_slots[input] = static_cast<int>(slot);
+  for (const formulas::Term& term : spec.terms) {
+    for (const formulas::Term::Target& target : term.targets) output_slots.push_back(target.slot);
+  }
+  if (std::max(input_slots.size(), output_slots.size()) > most_operands) {
+    throw FormulaError(
+        text("a kernel is past the limit of {} arrays; ask for fewer derivatives at once",
+             most_operands));
+  }
+}
+
+const cuda::Kernel& Kernel::for_gpus() const {
+  return cuda_.get([&] { return cuda::Kernel(program_); });
+}
+
+cuda::KernelSource Kernel::gpu_source(size_t variant) const {
+  return cuda::generate_source(program_, for_gpus().variants[variant], labels_);
+}
+
+std::string Kernel::cpu_source() const {
+  return cpu::generate_source(program_, {program_, target_}, target_);
+}
+
+const cuda::Module& Kernel::gpu_code(cuda::Gpu& gpu, size_t variant) const {
+  const auto load = [&] { return &gpu_module(gpu_source(variant), gpu); };
+  const size_t place = gpu.info().ordinal * most_variants + variant;
+  return *(place < gpu_modules_.size() ? gpu_modules_[place].get(load) : load());
+}
+
+std::unique_ptr<plan::Launch> Kernel::prepare(plan::Problem problem, Device device) const {
+  if (device.kind == Device::Kind::Cuda) {
+    cuda::Gpu& gpu = cuda::Gpu::get(device.index);
+    return cuda::prepare(
+        for_gpus(), std::move(problem), gpu, toolchain(), tuning_.schedule,
+        [&](size_t variant) -> const cuda::Module& { return gpu_code(gpu, variant); });
+  }
+  const cpu::Kernel& kernel = cpu_.get([&] {
+    cache::Labels labels = labels_;
+    const cpu::Layout layout(program_, target_);
+    labels["variant"] = text("lanes={}", layout.lanes);
+    return cpu::Kernel{program_, layout, cpu_module(cpu_source(), labels, target_)};
+  });
+  return cpu::prepare(kernel, std::move(problem), cpu_threads(), tuning_.schedule);
+}
+
+}  // namespace kernfold::runtime

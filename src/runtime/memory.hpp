@@ -1,0 +1,45 @@
+// The bytes that views cover, and temporary memory on either kind of device.
+#pragma once
+
+#include <cstdlib>
+#include <memory>
+#include <vector>
+
+#include "cuda/gpu.hpp"
+#include "kernfold/reduction.hpp"
+
+namespace kernfold::runtime {
+
+/// From the lowest byte of an array to just past its highest.
+struct Extent {
+  const std::byte* begin = nullptr;
+  const std::byte* end = nullptr;
+
+  size_t bytes() const { return static_cast<size_t>(end - begin); }
+  bool overlaps(const Extent& other) const;
+};
+
+Extent extent_of(const ArrayView& view);
+size_t bytes_of(const ArrayType& type);
+/// A host array's elements in row-major order.
+std::vector<std::byte> packed_copy(const ArrayView& view);
+
+/// Memory for the length of one call. On a GPU it stays valid for the work that the call queued.
+class Temporaries {
+ public:
+  Temporaries(Device device, const CallOptions& options) : device_(device), options_(options) {}
+  /// Throws DeviceError if there is not enough.
+  void* allocate(size_t bytes);
+
+ private:
+  struct Free {
+    void operator()(void* memory) const { std::free(memory); }
+  };
+
+  Device device_;
+  const CallOptions& options_;
+  std::vector<std::unique_ptr<void, Free>> host_;
+  std::vector<cuda::DeviceBuffer> gpu_;
+};
+
+}  // namespace kernfold::runtime
