@@ -1,0 +1,16 @@
+// A call from Python: arrays in by DLPack or the buffer protocol, and out from the caller's
+// allocator.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "kernfold/reduction.hpp"
+
+namespace kernfold::python {
+
+/// See Reduction.call in _core.pyi.
+nanobind::list call(const Reduction& reduction, const nanobind::list& arguments,
+                    nanobind::handle outputs, nanobind::handle allocate, uintptr_t stream,
+                    Backend backend, int gpu, const Ranges* ranges, const PairList* pairs);
+
+}  // namespace kernfold::python

@@ -1,0 +1,34 @@
+// Running the library's code from Python: the interpreter's lock, messages and exceptions.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <functional>
+
+namespace kernfold::python {
+
+/// Releases the interpreter's lock for as long as it lives.
+class Unlocked {
+ public:
+  Unlocked() : thread_(PyEval_SaveThread()) {}
+  ~Unlocked() { lock(); }
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+
+  /// Runs `work` with the lock held again.
+  void locked(const std::function<void()>& work);
+
+ private:
+  void lock() noexcept;
+  PyThreadState* thread_;
+};
+
+/// From now on the library's messages wait for `deliver_messages`. They can arise where nothing may
+/// throw, and Python can be set to raise warnings.
+void hold_messages();
+/// Sends them to `warnings` and `logging`.
+void deliver_messages();
+
+void translate_exceptions();
+
+}  // namespace kernfold::python

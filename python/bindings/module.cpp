@@ -1,0 +1,168 @@
+// kernfold._core. It is private: _core.pyi documents it, and the Python package is the API.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "call.hpp"
+#include "cli/command.hpp"
+#include "interpreter.hpp"
+#include "kernfold/kernfold.hpp"
+#include "runtime/computation.hpp"
+#include "runtime/log.hpp"
+#include "runtime/settings.hpp"
+
+namespace kernfold::python {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using runtime::Computation;
+using runtime::Recipe;
+using runtime::Step;
+
+using Integers = nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Spans = nb::ndarray<const int64_t, nb::shape<-1, 2>, nb::c_contig, nb::device::cpu>;
+using Half = std::optional<std::tuple<Spans, Integers, Spans>>;
+
+std::vector<int64_t> copy_of(const Integers& array) {
+  return {array.data(), array.data() + array.size()};
+}
+
+std::vector<std::array<int64_t, 2>> copy_of(const Spans& array) {
+  std::vector<std::array<int64_t, 2>> spans(array.shape(0));
+  for (size_t k = 0; k < spans.size(); ++k) spans[k] = {array(k, 0), array(k, 1)};
+  return spans;
+}
+
+std::optional<BlockList> block_list(const Half& half) {
+  if (!half) return std::nullopt;
+  return BlockList{copy_of(std::get<0>(*half)), copy_of(std::get<1>(*half)),
+                   copy_of(std::get<2>(*half))};
+}
+
+void bind_recipe(nb::module_& module) {
+  nb::class_<Recipe>(module, "Recipe")
+      .def(
+          "__init__",
+          [](Recipe* self, std::string formula, std::vector<std::string> aliases,
+             std::string reduction, int axis, std::optional<int64_t> k,
+             std::optional<std::string> weight, std::string_view sum_scheme,
+             std::optional<std::string_view> accumulator, bool fast_math) {
+            new (self) Recipe{
+                {std::move(formula), std::move(aliases), std::move(reduction), axis, k,
+                 std::move(weight)},
+                runtime::parse_sum_scheme(sum_scheme),
+                accumulator ? std::optional(runtime::parse_dtype(*accumulator)) : std::nullopt,
+                fast_math};
+          },
+          "formula"_a, "aliases"_a, "reduction"_a, "axis"_a, "k"_a.none(), "weight"_a.none(),
+          "sum_scheme"_a, "accumulator"_a.none(), "fast_math"_a)
+      .def("check", [](const Recipe& recipe) { return runtime::check_options(recipe); })
+      .def(
+          "build",
+          [](const Recipe& recipe, std::optional<int64_t> unroll_limit,
+             std::optional<bool> many_rows_per_thread, std::optional<int64_t> splits,
+             std::optional<int> x86_level) {
+            return Computation::make(recipe,
+                                     {unroll_limit, {many_rows_per_thread, splits}, x86_level});
+          },
+          "unroll_limit"_a = nb::none(), "many_rows_per_thread"_a = nb::none(),
+          "splits"_a = nb::none(), "x86_level"_a = nb::none());
+}
+
+void bind_reduction(nb::module_& module) {
+  nb::enum_<Backend>(module, "Backend")
+      .value("AUTO", Backend::Auto)
+      .value("CPU", Backend::Cpu)
+      .value("GPU", Backend::Gpu);
+  nb::enum_<Step::Kind>(module, "Step")
+      .value("REVERSE", Step::Kind::Reverse)
+      .value("FORWARD", Step::Kind::Forward)
+      .value("RETURN_SAVED", Step::Kind::ReturnSaved)
+      .value("GIVEN_SAVED", Step::Kind::GivenSaved);
+  nb::class_<Ranges>(module, "Ranges")
+      .def(
+          "__init__",
+          [](Ranges* self, const Half& by_i, const Half& by_j) {
+            new (self) Ranges(block_list(by_i), block_list(by_j));
+          },
+          "by_i"_a.none(), "by_j"_a.none());
+  nb::class_<PairList>(module, "PairList")
+      .def("__init__", [](PairList* self, const Integers& i, const Integers& j) {
+        new (self) PairList(copy_of(i), copy_of(j));
+      });
+
+  nb::class_<Reduction>(module, "Reduction")
+      .def("arguments",
+           [](const Reduction& reduction) {
+             const Computation& computation = Computation::of(reduction);
+             nb::list arguments;
+             for (size_t k = 0; k < computation.pipeline().inputs.size(); ++k) {
+               const formulas::Slot& slot = computation.input(k);
+               arguments.append(
+                   nb::make_tuple(slot.name, static_cast<int>(slot.category), slot.dim));
+             }
+             return arguments;
+           })
+      .def("trailing_shapes",
+           [](const Reduction& reduction) {
+             std::vector<Shape> shapes;
+             for (const formulas::Output& output : Computation::of(reduction).pipeline().outputs)
+               shapes.push_back(output.trailing_shape);
+             return shapes;
+           })
+      .def("real_outputs",
+           [](const Reduction& reduction) { return Computation::of(reduction).real_outputs(); })
+      .def("saved_count",
+           [](const Reduction& reduction) {
+             return Computation::of(reduction).pipeline().saved.size();
+           })
+      .def("then",
+           [](const Reduction& reduction, Step::Kind kind, std::vector<int> inputs,
+              std::vector<int> outputs) {
+             return Computation::of(reduction).then({kind, std::move(inputs), std::move(outputs)});
+           })
+      .def("call", call, "arguments"_a, "outputs"_a.none(), "allocate"_a, "stream"_a, "backend"_a,
+           "gpu"_a, "ranges"_a.none(), "pairs"_a.none());
+}
+
+void bind_environment(nb::module_& module) {
+  module.attr("version") = version();
+  module.def("add_package_folders", runtime::add_package_folders);
+  module.def("loaded_kernels", [] {
+    nb::list kernels;
+    for (const KernelInfo& kernel : loaded_kernels()) {
+      kernels.append(nb::make_tuple(kernel.formula, kernel.device, kernel.architecture,
+                                    kernel.compiled, kernel.seconds));
+    }
+    return kernels;
+  });
+  module.def("why_no_gpu", cuda::why_no_gpu, nb::call_guard<Unlocked>());
+  module.def("run_command", [](const std::vector<nb::bytes>& words) {
+    std::vector<const char*> argv(words.size());
+    std::ranges::transform(words, argv.begin(), &nb::bytes::c_str);
+    runtime::set_log_handler({});
+    const int status = detail::run_command(static_cast<int>(argv.size()), argv.data());
+    hold_messages();
+    return status;
+  });
+}
+
+}  // namespace
+}  // namespace kernfold::python
+
+NB_MODULE(_core, module) {
+  // Caches in the package keep objects alive until the interpreter ends.
+  nanobind::set_leak_warnings(false);
+  kernfold::python::translate_exceptions();
+  kernfold::python::hold_messages();
+  kernfold::python::bind_recipe(module);
+  kernfold::python::bind_reduction(module);
+  kernfold::python::bind_environment(module);
+}

@@ -1,0 +1,147 @@
+"""Calls on PyTorch tensors that record a gradient. Each derivative is again such a call."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from kernfold._arrays import wrong_type
+from kernfold._core import Step
+from kernfold._errors import ArgumentError
+from kernfold._routine import Options, Routine
+from kernfold._torch import launch
+
+_LEADING = 2  # the inputs of _Reduce before the reduction's own arguments
+
+
+def run(
+    routine: Routine,
+    args: Sequence[Any],
+    options: Options,
+    out: Sequence[Any] | None,
+    first_tensor: torch.Tensor,
+) -> Sequence[Any]:
+    if not _is_recorded(args if out is None else (*args, *out)):
+        return launch(routine, args, options, out, first_tensor.device)
+    results = _apply(routine, options, args, ())
+    if out is None:
+        return results
+    if len(out) != len(results):
+        raise ArgumentError(f"expected {len(results)} outputs, got {len(out)}")
+    for target, result in zip(out, results, strict=True):
+        _require_like(target, result)
+    return [target.copy_(result) for target, result in zip(out, results, strict=True)]
+
+
+def _is_recorded(values: Sequence[Any]) -> bool:
+    if forward_ad._current_level >= 0:
+        return True
+    if torch.is_grad_enabled():
+        for value in values:
+            if getattr(value, "requires_grad", False):
+                return True
+    return False
+
+
+def _require_like(target: object, result: torch.Tensor) -> None:
+    if not isinstance(target, torch.Tensor):
+        raise wrong_type("out", "a PyTorch tensor, like the arguments", target)
+    expected, got = (f"{t.dtype} of shape {tuple(t.shape)} on {t.device}" for t in (result, target))
+    if expected != got:
+        raise ArgumentError(f"output 'out': expected {expected}, got {got}")
+
+
+def _apply(
+    routine: Routine, options: Options, args: Sequence[Any], saved: Sequence[torch.Tensor]
+) -> Sequence[Any]:
+    results: Sequence[Any] = _Reduce.apply(routine, options, *args, *saved)  # type: ignore[no-untyped-call]
+    return results[: len(routine.trailing_shapes)]
+
+
+def _flattened(upstream: torch.Tensor, trailing_shape: list[int]) -> torch.Tensor:
+    return upstream.flatten(-2) if len(trailing_shape) == 2 else upstream
+
+
+def _added_by_row(per_pair: torch.Tensor, rows: object, like: torch.Tensor) -> torch.Tensor:
+    """index_put, unlike index_add, adds in a fixed order on a GPU."""
+    wide = per_pair.movedim(-2, 0).to(torch.promote_types(per_pair.dtype, torch.float32))
+    total = wide.new_zeros((like.shape[-2], *wide.shape[1:]))
+    index = torch.as_tensor(rows, device=like.device)
+    return total.index_put((index,), wide, accumulate=True).movedim(0, -2).to(like.dtype)
+
+
+class _Reduce(torch.autograd.Function):
+    """A root reduction also returns its saved results, and its derivatives take them last.
+
+    They only spare recomputing: a derivative is total, so no gradient flows through them.
+    """
+
+    @staticmethod
+    def forward(routine: Routine, options: Options, *values: Any) -> tuple[Any, ...]:
+        if routine.saved_count and routine.is_root:
+            routine = routine.then(Step.RETURN_SAVED)
+        elif len(values) > len(routine.names):
+            routine = routine.then(Step.GIVEN_SAVED)
+        device = next(value.device for value in values if isinstance(value, torch.Tensor))
+        return tuple(launch(routine, values, options, None, device))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
+        ctx.routine, ctx.options, *values = inputs
+        ctx.output_count = len(output)
+        ctx.set_materialize_grads(False)
+        real = ctx.routine.real_outputs
+        ctx.mark_non_differentiable(*(result for k, result in enumerate(output) if k not in real))
+        values += output[len(ctx.routine.trailing_shapes) :]
+        ctx.numbers = [None if isinstance(value, torch.Tensor) else value for value in values]
+        tensors = [value if isinstance(value, torch.Tensor) else None for value in values]
+        ctx.save_for_backward(*tensors)
+        ctx.save_for_forward(*tensors)
+
+    @staticmethod
+    def _arguments_and_saved(ctx: Any) -> tuple[list[Any], list[Any]]:
+        values = [
+            number if tensor is None else tensor
+            for number, tensor in zip(ctx.numbers, ctx.saved_tensors, strict=True)
+        ]
+        count = len(ctx.routine.names)
+        return values[:count], values[count:]
+
+    @staticmethod
+    def backward(ctx: Any, *upstreams: torch.Tensor | None) -> tuple[Any, ...]:
+        routine: Routine = ctx.routine
+        options: Options = ctx.options
+        args, saved = _Reduce._arguments_and_saved(ctx)
+        inputs = tuple(k for k in range(len(args)) if ctx.needs_input_grad[_LEADING + k])
+        given = {
+            k: _flattened(upstream, routine.trailing_shapes[k])
+            for k in routine.real_outputs
+            if (upstream := upstreams[k]) is not None
+        }
+        gradients: list[torch.Tensor | None] = [None] * len(ctx.needs_input_grad)
+        if inputs and given:
+            reverse = routine.then(Step.REVERSE, inputs, tuple(given))
+            results = _apply(reverse, options, (*args, *given.values()), saved)
+            for k, gradient in zip(inputs, results, strict=True):
+                if options.pairs and routine.categories[k] < 2:
+                    rows = options.pairs.j if routine.categories[k] else options.pairs.i
+                    gradient = _added_by_row(gradient, rows, args[k])
+                gradients[_LEADING + k] = gradient
+        return tuple(gradients)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: torch.Tensor | None) -> tuple[Any, ...]:
+        routine: Routine = ctx.routine
+        args, saved = _Reduce._arguments_and_saved(ctx)
+        inputs = tuple(k for k in range(len(args)) if tangents[_LEADING + k] is not None)
+        results: list[torch.Tensor | None] = [None] * ctx.output_count
+        if inputs and routine.real_outputs:
+            forward = routine.then(Step.FORWARD, inputs, routine.real_outputs)
+            given = [tangents[_LEADING + k] for k in inputs]
+            computed = _apply(forward, ctx.options, (*args, *given), saved)
+            for k, tangent in zip(routine.real_outputs, computed, strict=True):
+                results[k] = tangent
+        return tuple(results)

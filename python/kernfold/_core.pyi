@@ -1,0 +1,84 @@
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Half = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]
+
+version: str
+
+class Backend(enum.Enum):
+    AUTO = 0
+    CPU = 1
+    GPU = 2
+
+class Step(enum.Enum):
+    REVERSE = 0
+    FORWARD = 1
+    RETURN_SAVED = 2
+    GIVEN_SAVED = 3
+
+class Ranges:
+    def __init__(self, by_i: _Half | None, by_j: _Half | None) -> None: ...
+
+class PairList:
+    def __init__(self, i: NDArray[np.int64], j: NDArray[np.int64], /) -> None: ...
+
+class Recipe:
+    def __init__(
+        self,
+        formula: str,
+        aliases: Sequence[str],
+        reduction: str,
+        axis: int,
+        k: int | None,
+        weight: str | None,
+        sum_scheme: str,
+        accumulator: str | None,
+        fast_math: bool,
+    ) -> None: ...
+    def check(self) -> list[str]:
+        """Checks all but the formulas' text, and returns the aliases' warnings."""
+
+    def build(
+        self,
+        unroll_limit: int | None = None,
+        many_rows_per_thread: bool | None = None,
+        splits: int | None = None,
+        x86_level: int | None = None,
+    ) -> Reduction:
+        """Parses the formulas. The arguments override the planner, for tests."""
+
+class Reduction:
+    def arguments(self) -> list[tuple[str, int, int]]:
+        """Name, category (0 i, 1 j, 2 parameter, 3 pair) and dimension."""
+
+    def trailing_shapes(self) -> list[list[int]]:
+        """The axes after the rows, for each output."""
+
+    def real_outputs(self) -> list[int]: ...
+    def saved_count(self) -> int: ...
+    def then(self, step: Step, inputs: Sequence[int], outputs: Sequence[int], /) -> Reduction: ...
+    def call(
+        self,
+        arguments: list[Any],
+        outputs: list[Any] | None,
+        allocate: Callable[[tuple[int, ...], str], tuple[Any, int]],
+        stream: int,
+        backend: Backend,
+        gpu: int,
+        ranges: Ranges | None,
+        pairs: PairList | None,
+    ) -> list[Any]:
+        """Arguments are floats, buffers or DLPack capsules, and `outputs` writable ones.
+
+        `allocate(shape, dtype)` returns a contiguous array on the arguments' device, and its
+        address. It makes the workspace and, if `outputs` is None, the arrays that are returned.
+        """
+
+def add_package_folders(folders: Sequence[str], /) -> None: ...
+def loaded_kernels() -> list[tuple[str, str, str, bool, float]]: ...
+def why_no_gpu(ordinal: int, /) -> str | None: ...
+def run_command(argv: Sequence[bytes], /) -> int: ...

@@ -1,0 +1,240 @@
+"""Genred: a reduction from a formula string."""
+
+from __future__ import annotations
+
+import copy
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from kernfold import _dispatch
+from kernfold._arrays import wrong_type
+from kernfold._core import Backend, Step
+from kernfold._errors import ArgumentError, FormulaError, warn
+from kernfold._routine import Description, Options, Routine, checked, routine_for
+from kernfold._sparsity import checked_pairs, checked_ranges
+
+_GPU_NAMES = [f"GPU_{axes}D{where}" for axes in "12" for where in ("", "_device", "_host")]
+_BACKENDS = {"auto": Backend.AUTO, "CPU": Backend.CPU} | dict.fromkeys(
+    ["GPU", *_GPU_NAMES], Backend.GPU
+)
+_PLAIN_OPTIONS = {name: Options(backend) for name, backend in _BACKENDS.items()}
+_PICKLE_VERSION = 1
+
+
+def call_options(backend: str, device_id: int | None, ranges: Any, pairs: Any) -> Options:
+    if backend not in _BACKENDS:
+        raise ArgumentError(f"backend: expected one of {', '.join(_BACKENDS)}, got {backend!r}")
+    if ranges is None and pairs is None and device_id in (-1, None):
+        return _PLAIN_OPTIONS[backend]
+    return Options(
+        _BACKENDS[backend],
+        -1 if device_id is None else _small_integer(device_id, "device_id"),
+        None if ranges is None else checked_ranges(ranges),
+        None if pairs is None else checked_pairs(pairs),
+    )
+
+
+def _small_integer(value: Any, name: str) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise wrong_type(name, "an integer", value) from None
+    if abs(number) >= 2**31:
+        raise ArgumentError(f"{name}: {number} is past the limit of 2**31")
+    return number
+
+
+def _text(value: object, name: str) -> str:
+    if not isinstance(value, str):
+        raise wrong_type(name, "a string", value)
+    return value if value.isascii() else value.encode("ascii", "replace").decode()
+
+
+class Genred:
+    """Reduces a formula over all pairs (i, j), without storing the matrix.
+
+    Building one is cheap: the formula is parsed, and its kernel compiled or found in the disk
+    cache, by the first call.
+
+    Args:
+        formula: such as ``"Exp(-SqDist(x, y)) * b"``.
+        aliases: the arguments, such as ``["x = Vi(3)", "y = Vj(3)", "b = Vj(1)"]``.
+        reduction_op: ``"Sum"``, ``"LogSumExp"``, ``"ArgKMin"`` and so on.
+        axis: the index that disappears: 1 reduces over j, and 0 over i.
+        opt_arg: K, for the reductions that keep K values.
+        formula2: the weight g in the sum of exp(formula) * g.
+        dtype_acc: the type that sums are kept in; ``use_double_acc`` means ``"float64"``.
+        sum_scheme: ``"auto"``, ``"direct_sum"``, ``"block_sum"`` or ``"kahan_scheme"``.
+        use_fast_math: allows rewrites that change a few last bits.
+        dtype, cuda_type, enable_chunks, rec_multVar_highdim: accepted for programs written for
+            pykeops; the arrays give the dtype, and the planner chooses the schedule.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        aliases: Sequence[str],
+        reduction_op: str = "Sum",
+        axis: int = 0,
+        dtype: object = None,
+        opt_arg: int | None = None,
+        formula2: str | None = None,
+        cuda_type: object = None,
+        dtype_acc: str = "auto",
+        use_double_acc: bool = False,
+        sum_scheme: str = "auto",
+        enable_chunks: bool = True,
+        rec_multVar_highdim: int | None = False,
+        use_fast_math: bool = True,
+    ) -> None:
+        if dtype is not None or cuda_type is not None:
+            warn("dtype and cuda_type are ignored: the arrays give the dtype")
+        if use_double_acc:
+            if dtype_acc != "auto":
+                raise FormulaError("give either dtype_acc or use_double_acc, not both")
+            dtype_acc = "float64"
+        if isinstance(aliases, str):
+            raise wrong_type("aliases", "a list of strings", aliases)
+        self._description = Description(
+            _text(formula, "formula"),
+            tuple([_text(alias, "an alias") for alias in aliases]),
+            _text(reduction_op, "reduction_op"),
+            _small_integer(axis, "axis"),
+            None if opt_arg is None else _small_integer(opt_arg, "opt_arg"),
+            None if formula2 is None else _text(formula2, "formula2"),
+            _text(sum_scheme, "sum_scheme"),
+            None if dtype_acc == "auto" else _text(dtype_acc, "dtype_acc"),
+            bool(use_fast_math),
+        )
+        self._derivatives: tuple[tuple[str, tuple[str, ...]], ...] = ()
+        self._routine: Routine | None = None
+        checked(self._description)
+
+    def __call__(
+        self,
+        *args: Any,
+        backend: str = "auto",
+        device_id: int | None = -1,
+        ranges: Any = None,
+        out: Any = None,
+        pairs: Any = None,
+    ) -> Any:
+        """Returns the result, or a tuple of them, in the arguments' library and on their device.
+
+        Args:
+            args: NumPy arrays or PyTorch tensors, of shape (batch..., rows, dim) for an i or j
+                variable and (dim,) or (batch..., dim) for a parameter, which may be a number if
+                its dimension is 1.
+            backend: where host arrays are reduced: ``"auto"``, ``"CPU"`` or ``"GPU"``.
+            device_id: the GPU for host arrays.
+            ranges: the six arrays of a block-sparse mask.
+            out: a contiguous array for the result, or a tuple of them.
+            pairs: the indices (i, j), for the reduction ``"Pairs"``.
+        """
+        results = _dispatch.run(
+            self._routine or self._parsed(),
+            args,
+            call_options(backend, device_id, ranges, pairs),
+            out if out is None or isinstance(out, tuple | list) else (out,),
+        )
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def grad(self, *names: str) -> Genred:
+        """Reverse mode, for any array library.
+
+        The result takes these arguments and then, for each output that is not an index, the
+        gradient of a loss with respect to it. It returns the gradient for each of `names`.
+        """
+        return self._derived("grad", names)
+
+    def jvp(self, *names: str) -> Genred:
+        """Forward mode, for any array library.
+
+        The result takes these arguments and then a tangent for each of `names`. It returns the
+        tangent of each output that is not an index.
+        """
+        return self._derived("jvp", names)
+
+    @property
+    def formula(self) -> str:
+        """The formula inside its reduction, in the notation of KeOps."""
+        formula, _, reduction, axis, k, weight, *_ = self._description
+        if weight is not None or reduction in ("LogSumExp", "Max_SumShiftExpWeight"):
+            reduction = "Max_SumShiftExp" if weight is None else "Max_SumShiftExpWeight"
+        parts = (str(part) for part in (formula, k, 1 - axis, weight) if part is not None)
+        text = f"{reduction}_Reduction({','.join(parts)})"
+        for mode, names in self._derivatives:
+            text = f"{mode}({text},{','.join(names)})"
+        return text
+
+    @property
+    def aliases(self) -> list[str]:
+        return list(self._description.aliases)
+
+    @property
+    def argument_names(self) -> list[str]:
+        return list(self._parsed().names)
+
+    @property
+    def nargs(self) -> int:
+        return len(self._parsed().names)
+
+    @property
+    def axis(self) -> int:
+        return self._description.axis
+
+    @property
+    def reduction_op(self) -> str:
+        return self._description.reduction
+
+    @property
+    def opt_arg(self) -> int | None:
+        return self._description.k
+
+    def __repr__(self) -> str:
+        return f"<Genred {self.formula} of {', '.join(self.aliases)}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A versioned description in built-in types: never a binary, so it loads on any node."""
+        return {
+            "version": _PICKLE_VERSION,
+            "description": self._description._asdict(),
+            "derivatives": self._derivatives,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] != _PICKLE_VERSION:
+            raise FormulaError(
+                f"this Genred was stored in format {state['version']}, by a later release; "
+                "upgrade kernfold"
+            )
+        self._description = Description(**state["description"])
+        self._derivatives = state["derivatives"]
+        self._routine = None
+
+    def _derived(self, mode: str, names: tuple[str, ...]) -> Genred:
+        derived = copy.copy(self)
+        derived._derivatives += ((mode, names),)
+        derived._routine = _differentiate(self._parsed(), mode, names)
+        return derived
+
+    def _parsed(self) -> Routine:
+        if self._routine is None:
+            routine = routine_for(self._description)
+            for mode, names in self._derivatives:
+                routine = _differentiate(routine, mode, names)
+            self._routine = routine
+        return self._routine
+
+
+def _differentiate(routine: Routine, mode: str, names: tuple[str, ...]) -> Routine:
+    for name in names:
+        if name not in routine.names:
+            raise FormulaError(
+                f"there is no argument {name!r} to differentiate; "
+                f"the arguments are {', '.join(routine.names)}"
+            )
+    inputs = tuple(map(routine.names.index, names))
+    step = Step.REVERSE if mode == "grad" else Step.FORWARD
+    return routine.then(step, inputs, routine.real_outputs)

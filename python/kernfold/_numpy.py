@@ -1,0 +1,51 @@
+"""Calls on NumPy arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernfold._arrays import as_number, wrong_type
+from kernfold._errors import ArgumentError
+from kernfold._routine import Options, Routine
+
+
+def run(
+    routine: Routine, args: Sequence[Any], options: Options, out: Sequence[Any] | None
+) -> Sequence[Any]:
+    arguments = [
+        _readable(value, name)
+        if isinstance(value, np.ndarray)
+        else as_number(value, name, "a NumPy array")
+        for value, name in zip(args, routine.names, strict=True)
+    ]
+    backend, gpu, ranges, pairs = options
+    outputs = None if out is None else [_writable(array) for array in out]
+    results = routine.core.call(
+        arguments, outputs, _allocate, 0, backend, gpu, ranges, pairs.checked if pairs else None
+    )
+    return results if out is None else out
+
+
+def _readable(array: NDArray[Any], name: str) -> NDArray[Any]:
+    if type(array) is not np.ndarray and np.ma.is_masked(array):
+        raise ArgumentError(f"argument '{name}': expected no masked entries; fill or drop them")
+    if array.dtype.isnative and array.flags.aligned:
+        return array
+    return array.astype(array.dtype.newbyteorder("="))
+
+
+def _writable(array: object) -> NDArray[Any]:
+    if not isinstance(array, np.ndarray):
+        raise wrong_type("out", "a NumPy array, like the arguments", array)
+    if not array.flags.writeable:
+        raise ArgumentError("out: expected a writable array, got a read-only one")
+    return array
+
+
+def _allocate(shape: tuple[int, ...], dtype: str) -> tuple[NDArray[Any], int]:
+    array = np.empty(shape, dtype)
+    return array, array.__array_interface__["data"][0]

@@ -1,0 +1,88 @@
+"""Calls on PyTorch tensors, with no gradient: on their device, on its current stream."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.utils.dlpack import to_dlpack
+
+from kernfold._arrays import as_number, wrong_type
+from kernfold._errors import ArgumentError
+from kernfold._routine import Options, Routine
+
+_DTYPES = {
+    name: getattr(torch, name) for name in ("float32", "float64", "float16", "bfloat16", "int64")
+}
+
+# The public way builds a Stream object, which costs a fifth of a small call.
+_current_stream: Callable[[int], int] = getattr(
+    torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream
+)
+
+
+def launch(
+    routine: Routine,
+    args: Sequence[Any],
+    options: Options,
+    out: Sequence[Any] | None,
+    device: torch.device,
+) -> Sequence[Any]:
+    arguments = [
+        _export(value, name)
+        if isinstance(value, torch.Tensor)
+        else as_number(value, name, "a PyTorch tensor")
+        for value, name in zip(args, routine.names, strict=True)
+    ]
+    backend, gpu, ranges, pairs = options
+    allocate, index = _allocator(device)
+    results = routine.core.call(
+        arguments,
+        None if out is None else [_export_output(tensor) for tensor in out],
+        allocate,
+        0 if index is None else _current_stream(index),
+        backend,
+        gpu,
+        ranges,
+        pairs.checked if pairs else None,
+    )
+    if out is None:
+        return results
+    for tensor in out:
+        if not tensor.is_inference():
+            torch.autograd.graph.increment_version(tensor)
+    return out
+
+
+def _export(tensor: torch.Tensor, name: str) -> object:
+    try:
+        # A lazily negated view, such as z.conj().imag, shares the memory of the positive values.
+        return to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
+    except (BufferError, RuntimeError) as error:
+        raise ArgumentError(
+            f"argument '{name}': expected a dense tensor on the CPU or a CUDA GPU, "
+            f"got a {tensor.layout} one on {tensor.device} ({error})"
+        ) from None
+
+
+def _export_output(tensor: object) -> object:
+    if not isinstance(tensor, torch.Tensor):
+        raise wrong_type("out", "a PyTorch tensor, like the arguments", tensor)
+    if tensor.is_neg():
+        raise ArgumentError("out: expected a plain tensor, got a negated view")
+    return _export(tensor, "out")
+
+
+@functools.cache
+def _allocator(
+    device: torch.device,
+) -> tuple[Callable[[tuple[int, ...], str], tuple[torch.Tensor, int]], int | None]:
+    """PyTorch's allocator for the device, and the device's number if it is a GPU."""
+
+    def allocate(shape: tuple[int, ...], dtype: str) -> tuple[torch.Tensor, int]:
+        tensor = torch.empty(shape, dtype=_DTYPES[dtype], device=device)
+        return tensor, tensor.data_ptr()
+
+    return allocate, device.index if device.type == "cuda" else None
