@@ -1,0 +1,73 @@
+# Each target sets up what it needs, and is quick the second time.
+
+PYTHON ?= python3
+VENV ?= .venv
+BUILD ?= build/dev
+JOBS ?= $(shell nproc)
+
+python := $(VENV)/bin/python
+ccache := $(if $(shell command -v ccache),CMAKE_CXX_COMPILER_LAUNCHER=ccache)
+
+.PHONY: demo test lint benchmark build sanitize fuzz wheel clean
+
+demo: build
+	@scripts/nvrtc_for_gpu.sh $(python)
+	$(python) examples/demo.py --picture build/mean_shift.png
+
+test: build $(VENV)/requirements-dev.done
+	cmake --build $(BUILD) --parallel $(JOBS)
+	$(BUILD)/tests/kernfold_tests
+	KERNFOLD_BUILD_DIR=$(abspath $(BUILD)) $(python) -m pytest -q --numprocesses $(JOBS)
+
+lint: build $(VENV)/requirements-dev.done
+	@scripts/system_packages.sh lint
+	scripts/lint.sh $(VENV) $(BUILD) $(JOBS)
+
+benchmark: build $(VENV)/requirements-dev.done
+	$(python) -m pip install --quiet pykeops==2.3
+	$(python) benchmarks/run.py
+
+# The library, the command, and the Python package as an editable install.
+build: $(VENV)/requirements-build.done
+	@echo "Building kernfold in $(BUILD)"
+	@$(ccache) $(python) -m pip install --quiet --no-build-isolation --no-deps --editable . \
+	  --config-settings=build-dir=$(BUILD) \
+	  --config-settings=build.targets=_core --config-settings=build.targets=kernfold_command \
+	  --config-settings=build.tool-args=-j$(JOBS) \
+	  --config-settings=cmake.define.KERNFOLD_BUILD_TESTS=ON \
+	  --config-settings=cmake.define.KERNFOLD_WERROR=ON
+
+SANITIZERS ?= address,undefined
+sanitize:
+	@scripts/system_packages.sh build
+	$(ccache) cmake -S . -B build/sanitize -G Ninja -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="-O1 -g1" \
+	  -DKERNFOLD_BUILD_TESTS=ON -DKERNFOLD_SANITIZE=$(SANITIZERS)
+	cmake --build build/sanitize --parallel $(JOBS) --target kernfold_tests
+	ASAN_OPTIONS=protect_shadow_gap=0 build/sanitize/tests/kernfold_tests
+
+FUZZ_SECONDS ?= 600
+fuzz:
+	@scripts/system_packages.sh build fuzz
+	$(ccache) cmake -S . -B build/fuzz -G Ninja -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 \
+	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="-O1 -g1" -DKERNFOLD_BUILD_TESTS=ON \
+	  -DKERNFOLD_SANITIZE=address,undefined,fuzzer-no-link
+	cmake --build build/fuzz --parallel $(JOBS) --target fuzz_parser
+	mkdir -p build/fuzz/corpus
+	build/fuzz/tests/fuzz_parser -max_total_time=$(FUZZ_SECONDS) -max_len=400 -timeout=60 \
+	  -artifact_prefix=build/fuzz/ build/fuzz/corpus
+
+wheel:
+	scripts/build_wheel.sh
+
+clean:
+	rm -rf build dist
+
+$(python):
+	@scripts/system_packages.sh build
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/%.done: %.txt | $(python)
+	@scripts/system_packages.sh build
+	@echo "Installing into $(VENV):" $$(grep -v '^#' $<)
+	@$(python) -m pip install --quiet --requirement $<
+	@touch $@
