@@ -11,6 +11,8 @@
 
 namespace kernfold::cache {
 
+std::string warning_topic(const std::string& folder) { return "cache " + folder; }
+
 Store::Store(StoreOptions options) : options_(std::move(options)) {
   if (!options_.folder.empty()) folders_.push_back(options_.folder);
   for (const std::string& folder : options_.read_only_folders) {
@@ -67,7 +69,7 @@ std::vector<std::string> Store::keys_starting_with(std::string_view prefix) cons
 }
 
 void Store::warn(const std::string& folder, const std::string& message) const {
-  if (options_.warn) options_.warn("cache " + folder, message);
+  if (options_.warn) options_.warn(warning_topic(folder), message);
 }
 
 }  // namespace kernfold::cache

@@ -16,6 +16,9 @@ namespace kernfold::cache {
 /// Receives every occurrence of a problem. Occurrences of the same problem have the same topic.
 using Warn = std::function<void(const std::string& topic, const std::string& message)>;
 
+/// The topic of every warning about one cache folder.
+std::string warning_topic(const std::string& folder);
+
 struct StoreOptions {
   std::string folder;                          ///< Created at the first write.
   std::vector<std::string> read_only_folders;  ///< Searched after `folder`, and never changed.

@@ -87,11 +87,11 @@ class Request {
     entry.labels["target"] = target;
     entry.labels["compiler"] = nvrtc.name();
     entry.labels["driver"] = version_name(node_.driver);
-    const bool stored = toolchain_.store.publish(key, entry);
+    toolchain_.store.publish(key, entry);
     if (!refusal_.empty() && toolchain_.warn) {
       toolchain_.warn("refused kernel", refusal_ + ". It has been compiled again.");
     }
-    return {key, std::move(entry.binary), target, nvrtc.name(), true, stored};
+    return {key, std::move(entry.binary), target, nvrtc.name(), true};
   }
 
   [[noreturn]] void fail_for_want_of_nvrtc() const {

@@ -17,7 +17,6 @@ struct Binary {
   std::string architecture;  ///< "sm_90", "compute_90".
   std::string compiler;      ///< "NVRTC 13.0".
   bool compiled = false;     ///< False if it was found in the cache.
-  bool stored = true;        ///< False if the cache could not take it.
 };
 
 /// Loads an image. Returns the driver's reason if it refuses this image, and throws if it fails

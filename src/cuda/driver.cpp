@@ -103,6 +103,7 @@ std::string explain_start_failure(const Driver& driver, Status status) {
 std::string start(Driver& driver) {
   SharedLibrary library(library_name);
   if (!library.is_open()) {
+    driver.no_gpu = true;
     return text(
         "no NVIDIA driver was found ({}). Install the driver, or give the container the GPU "
         "(`docker run --gpus all`, `apptainer run --nv`).",
@@ -129,6 +130,7 @@ std::string start(Driver& driver) {
   status = driver.init(0);
   if (status == Status::Success) status = driver.device_count(&driver.devices);
   if (status == Status::Success && driver.devices == 0) status = Status::NoDevice;
+  driver.no_gpu = status == Status::NoDevice;
   return status == Status::Success ? "" : explain_start_failure(driver, status);
 }
 

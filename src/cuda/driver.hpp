@@ -13,6 +13,7 @@ struct Driver : DriverApi {
   int devices = 0;
   std::string path;     ///< Of the library, whose name ends in the driver's own version.
   std::string problem;  ///< Cause and remedy if no GPU can be used; otherwise empty.
+  bool no_gpu = false;  ///< The problem is only that there is no driver, or no GPU to be seen.
 };
 
 /// Starts CUDA at the first call. In a child forked after that, the result has a `problem`.

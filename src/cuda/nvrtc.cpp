@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "base/deep_stack.hpp"
 #include "base/format.hpp"
 #include "base/grow_only_list.hpp"
 #include "cuda/shared_library.hpp"
@@ -81,8 +82,12 @@ std::string Nvrtc::name() const { return "NVRTC " + version_name(version_); }
 std::vector<std::string> Nvrtc::options(const Target& target) const {
   std::vector<std::string> options(common_options.begin(), common_options.end());
   options.push_back("--gpu-architecture=" + target.name());
-  // From 12.9 NVRTC has a cache of its own, for which it would start CUDA.
-  if (version_ >= cuda_version(12, 9)) options.emplace_back("--no-cache");
+  if (version_ >= cuda_version(12, 9)) {
+    // For a cache of its own NVRTC would start CUDA.
+    options.emplace_back("--no-cache");
+    // It would raise the whole process's limit, which the thread that it runs on does not need.
+    options.emplace_back("--modify-stack-limit=false");
+  }
   return options;
 }
 
@@ -94,7 +99,10 @@ std::string Nvrtc::compile(const KernelSource& source, const Target& target) con
   const std::vector<std::string> owned = options(target);
   std::vector<const char*> arguments(owned.size());
   std::ranges::transform(owned, arguments.begin(), &std::string::c_str);
-  const int status = compile_(program, static_cast<int>(arguments.size()), arguments.data());
+  int status = 0;
+  // NVRTC recurses deeply, and the caller may be a worker thread with a small stack.
+  run_with_deep_stack(
+      [&] { status = compile_(program, static_cast<int>(arguments.size()), arguments.data()); });
   if (status == 0) return fetch(program, target.ptx ? ptx_ : cubin_);
 
   std::string log = fetch(program, log_);
