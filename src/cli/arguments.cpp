@@ -2,8 +2,8 @@
 
 #include "base/format.hpp"
 #include "base/quantities.hpp"
-#include "cli/commands.hpp"
 #include "cuda/versions.hpp"
+#include "runtime/computation.hpp"
 
 namespace kernfold::cli {
 
@@ -35,6 +35,16 @@ int driver_argument(const std::string& written) {
            "Version\" that `nvidia-smi` prints on the GPU's machine, such as 12.4; it must be 11.0 "
            "or later.",
            written));
+}
+
+runtime::TypedRecipe recipe_argument(const FormulaOptions& options,
+                                     const std::vector<std::string>& gradients) {
+  ReductionOptions chosen = options.reduction;
+  chosen.sum_scheme = runtime::parse_sum_scheme(options.sum_scheme);
+  if (!options.accumulator.empty()) chosen.accumulator = runtime::parse_dtype(options.accumulator);
+  Reduction reduction(options.formula, options.aliases, chosen);
+  if (!gradients.empty()) reduction = reduction.grad(gradients);
+  return {runtime::Computation::of(reduction).recipe(), runtime::parse_dtype(options.dtype)};
 }
 
 }  // namespace kernfold::cli

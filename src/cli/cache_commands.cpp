@@ -188,13 +188,11 @@ int cache_clean(const CleanOptions& options, bool json) {
   }
   const size_t temporaries = pruned.removed.size() - keys.size();
   if (json) {
-    JsonArray failures;
-    for (const std::string& message : pruned.failures) failures.push_back(json_text(message));
     print_json(JsonObject{{"dry_run", options.dry_run},
                           {"removed", std::move(keys)},
                           {"temporary_files", temporaries},
                           {"bytes", bytes},
-                          {"failures", std::move(failures)}});
+                          {"failures", json_texts(pruned.failures)}});
   } else {
     const std::string also =
         temporaries == 0 ? ""

@@ -22,16 +22,27 @@ class CommandLine {
         "command line is wrong. Each subcommand has its own --help, and --json for scripts.");
     add_cache();
     add_diagnosis();
+    add_precompile();
+    add_explain();
   }
 
   int run(int argc, const char* const* argv) {
+    // A formula may start with a minus sign. -h is the only short option, so any other such word is
+    // led by a space, which keeps it from being taken for one.
+    std::vector<std::string> reversed;
+    for (int k = argc - 1; k > 0; --k) {
+      const std::string word = argv[k];
+      const bool negated = word.starts_with('-') && !word.starts_with("--") && word != "-h";
+      reversed.push_back(negated ? " " + word : word);
+    }
     try {
-      app_.parse(argc, argv);
+      app_.parse(reversed);
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
       throw UsageError(text("{}. Add --help to see the usage.", error.what()));
     }
+    if (formula_.formula.starts_with(" -")) formula_.formula.erase(0, 1);
     if (action_) return action_();
     std::fputs(app_.help().c_str(), stderr);
     return misuse;
@@ -97,11 +108,85 @@ class CommandLine {
   }
 
   void add_diagnosis() {
+    add(app_, "doctor", "Check the GPUs, the driver, NVRTC, the CPU and the cache",
+        [this] { return doctor(json_); });
+
     CLI::App& list =
         add(app_, "archs", "List GPU architectures and the NVRTC here that serves each",
             [this] { return archs(driver_, json_); });
     add_text(list, "--driver", driver_, "VERSION",
              "Under this driver, such as 12.4 or 550, instead of this machine's");
+  }
+
+  /// Returns the option of the formula itself, which all the others need.
+  CLI::Option* add_formula(CLI::App& command) {
+    CLI::Option* formula =
+        command.add_option("FORMULA", formula_.formula, "Such as \"Exp(-SqDist(x,y))*b\"");
+    command.add_option("ALIAS", formula_.aliases, "Such as \"x=Vi(3)\" \"y=Vj(3)\" \"b=Vj(1)\"");
+    ReductionOptions& chosen = formula_.reduction;
+    for (CLI::Option* option : {
+             add_text(command, "--reduction", chosen.reduction, "NAME",
+                      "Sum (the default), LogSumExp, ArgKMin, ..."),
+             command.add_option("--axis", chosen.axis, "1 (the default) reduces over j, 0 over i"),
+             command.add_option("--k", chosen.k, "The K of KMin, ArgKMin and the like"),
+             command.add_option("--weight", chosen.weight,
+                                "The second formula of LogSumExp or SumSoftMaxWeight"),
+             add_text(command, "--dtype", formula_.dtype, "DTYPE",
+                      "float32 (the default), float64, float16 or bfloat16"),
+             add_text(command, "--accumulator", formula_.accumulator, "DTYPE",
+                      "A wider type to keep sums in"),
+             add_text(command, "--sum-scheme", formula_.sum_scheme, "NAME",
+                      "auto (the default), direct_sum, block_sum or kahan_scheme"),
+             command.add_flag_callback(
+                 "--no-fast-math", [&chosen] { chosen.fast_math = false; },
+                 "As use_fast_math=False"),
+         }) {
+      option->needs(formula)->group("Options of the formula");
+      option->option_text(option->get_type_name() + " ");  // without "Needs: FORMULA"
+    }
+    return formula;
+  }
+
+  void add_precompile() {
+    CLI::App& command = add(app_, "precompile", "Fill the cache for named GPUs; needs no GPU",
+                            [this] { return precompile(formula_, precompile_, json_); });
+    add_architectures(command, precompile_.architectures, "Such as sm_70, 7.0 or \"7.0;8.0\"")
+        ->required();
+    add_text(command, "--driver", precompile_.driver, "VERSION",
+             "The GPU nodes' driver, such as 12.4 or 550; by default this machine's");
+    CLI::Option* formula = add_formula(command);
+    command.add_flag("--from-cache", precompile_.from_cache, "Every formula in the cache")
+        ->excludes(formula);
+    command.add_flag("--no-gradients", precompile_.no_gradients, "Leave out FORMULA's gradients")
+        ->needs(formula);
+  }
+
+  void add_explain() {
+    CLI::App& command = add(app_, "explain", "Show what a formula is compiled to",
+                            [this] { return explain(formula_, explain_, json_); });
+    add_formula(command)->required();
+    command.add_option("--grad", explain_.gradients, "The gradient for these arguments instead")
+        ->type_name("NAME")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    const CLI::Range rows(std::int64_t{1}, std::int64_t{1} << 40);
+    command
+        .add_option("--i-rows", explain_.i_rows,
+                    text("Rows of i variables (default {})", explain_.i_rows))
+        ->check(rows)
+        ->option_text("M");
+    command
+        .add_option("--j-rows", explain_.j_rows,
+                    text("Rows of j variables (default {})", explain_.j_rows))
+        ->check(rows)
+        ->option_text("N");
+    command
+        .add_option("--multiprocessors", explain_.multiprocessors,
+                    text("Of the GPU (default {})", explain_.multiprocessors))
+        ->check(CLI::Range(1, 4096))
+        ->option_text("COUNT");
+    command.add_option("--source", explain_.source, "Print the generated source")
+        ->check(CLI::IsMember({"cuda", "llvm"}));
   }
 
   CLI::App app_{"kernfold compiles formulas to GPU and CPU kernels, and caches them.", "kernfold"};
@@ -113,6 +198,9 @@ class CommandLine {
   std::string driver_;
   std::vector<std::string> architectures_;
   CleanOptions clean_;
+  FormulaOptions formula_;
+  PrecompileOptions precompile_;
+  ExplainOptions explain_;
 };
 
 int run_and_report(int argc, const char* const* argv) {
@@ -137,7 +225,7 @@ namespace kernfold::detail {
 
 int run_command(int argc, const char* const* argv) {
   const int status = cli::run_and_report(argc, argv);
-  if (std::fflush(stdout) == 0) return status;
+  if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
   cli::print_error("the output could not be written");
   return cli::failure;
 }

@@ -2,9 +2,12 @@
 // the options are spelt.
 #pragma once
 
+#include <cstdint>
 #include <stdexcept>
 #include <string>
 #include <vector>
+
+#include "kernfold/reduction.hpp"
 
 namespace kernfold::cli {
 
@@ -32,5 +35,32 @@ int cache_clean(const CleanOptions& options, bool json);
 
 int archs(const std::string& driver, bool json);
 int doctor(bool json);
+
+struct FormulaOptions {
+  std::string formula;
+  std::vector<std::string> aliases;
+  ReductionOptions reduction;  ///< But for the two fields that are given by name below.
+  std::string sum_scheme = "auto";
+  std::string accumulator;
+  std::string dtype = "float32";
+};
+
+struct PrecompileOptions {
+  std::vector<std::string> architectures;
+  std::string driver;
+  bool from_cache = false;
+  bool no_gradients = false;
+};
+
+struct ExplainOptions {
+  std::vector<std::string> gradients;
+  std::int64_t i_rows = 100'000;
+  std::int64_t j_rows = 100'000;
+  int multiprocessors = 132;
+  std::string source;  ///< "cuda", "llvm" or empty.
+};
+
+int precompile(const FormulaOptions& formula, const PrecompileOptions& options, bool json);
+int explain(const FormulaOptions& formula, const ExplainOptions& options, bool json);
 
 }  // namespace kernfold::cli

@@ -16,13 +16,19 @@ Json json_text(const std::string& bytes) {
   return llvm::json::isUTF8(bytes) ? bytes : llvm::json::fixUTF8(bytes);
 }
 
+JsonArray json_texts(const std::vector<std::string>& texts) {
+  JsonArray array;
+  for (const std::string& bytes : texts) array.push_back(json_text(bytes));
+  return array;
+}
+
 void print(const std::string& line) {
   std::fwrite(line.data(), 1, line.size(), stdout);
   std::fputc('\n', stdout);
+  std::fflush(stdout);
 }
 
 void print_error(const std::string& message) {
-  std::fflush(stdout);
   std::fputs(text("kernfold: error: {}\n", message).c_str(), stderr);
 }
 

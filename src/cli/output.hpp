@@ -17,6 +17,9 @@ using JsonObject = llvm::json::Object;
 /// A JSON string, or null for an empty one. Bytes that are not UTF-8 are replaced.
 Json json_text(const std::string& bytes);
 
+JsonArray json_texts(const std::vector<std::string>& texts);
+
+/// Prints a line at once, so that progress shows in the log of a batch job.
 void print(const std::string& line);
 void print_error(const std::string& message);
 void print_json(JsonObject object);

@@ -1,0 +1,26 @@
+#include "catch.hpp"
+#include "cpu/jit.hpp"
+#include "runtime/inspect.hpp"
+#include "scratch.hpp"
+
+using namespace kernfold;
+
+TEST_CASE("code cached for one set of CPU features is not loaded for another", "[cache][cpu]") {
+  const Scratch scratch;
+  const cache::Store store({.folder = scratch.path()});
+  const runtime::TypedRecipe recipe{{{"x*y", {"x=Vi(1)", "y=Vj(1)"}}}};
+  const std::string source = runtime::explain(recipe, 100, 100, 1).front().llvm_source;
+  const auto compiled = [&](const cpu::Target& target) {
+    return cpu::load(source, {}, target, store).compilation.compiled;
+  };
+
+  // The same source and the same model, as when a hypervisor hides a feature. Nothing is run.
+  cpu::Target with = cpu::host_target();
+  cpu::Target without = with;
+  with.features += ",+avx512f";
+  without.features += ",-avx512f";
+  CHECK(compiled(with));
+  CHECK(compiled(without));
+  CHECK_FALSE(compiled(with));
+  CHECK_FALSE(compiled(without));
+}
