@@ -20,3 +20,6 @@ set_target_properties(fake_driver PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fake_driver)
 add_library(disk_faults SHARED doubles/disk_faults.cpp)
 target_compile_options(fake_driver PRIVATE -O0)
+
+add_executable(cluster_client cluster/client.cpp)
+target_link_libraries(cluster_client PRIVATE kernfold Threads::Threads ${CMAKE_DL_LIBS})

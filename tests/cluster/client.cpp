@@ -1,0 +1,172 @@
+// A program that uses kernfold through its public API, for the tests beside it. It performs its
+// arguments in order and prints a line for each, then one for each kernel that it loaded.
+//
+//   cpu=N       formula number N on the CPU                      "right", "WRONG" or "no result"
+//   gpu=D       host arrays, asking for GPU D                    the same; the double gives the
+//   last auto        host arrays, wherever kernfold sees fit          the same device=D    arrays
+//   said to be on GPU D, for the double only  "queued" gradients   the gradients for x, for y and
+//   for both, on GPU 0  "done" threads     16 threads on both back ends at once             "right"
+//   or "WRONG" fork        the rest is done by a child, after which the parent ends busy-fork forks
+//   children that compute, while other threads compile and compute start-cuda  starts CUDA as a
+//   framework would at-exit     an exit handler makes a GPU call after the driver has shut down
+//
+// An exception is printed as "error: ...", and the program goes on.
+#include <dlfcn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cmath>
+#include <cstdio>
+#include <functional>
+#include <kernfold/kernfold.hpp>
+#include <latch>
+#include <thread>
+
+namespace {
+
+using kernfold::Backend;
+using kernfold::Reduction;
+
+constexpr int64_t rows = 400;
+
+void say(const std::string& line) {
+  std::puts(line.c_str());
+  std::fflush(stdout);
+}
+
+Reduction formula(int number) {
+  return {"Exp(-SqDist(x,y)*" + std::to_string(number + 2) + ")", {"x=Vi(1)", "y=Vj(1)"}};
+}
+
+std::string compute(const Reduction& reduction, int number, const kernfold::CallOptions& options) {
+  std::vector<float> x(rows);
+  for (int64_t i = 0; i < rows; ++i) x[i] = static_cast<float>(i) / 256;
+  std::vector<float> sums(rows);
+  reduction({{x, {rows, 1}}, {x, {rows, 1}}}, {sums, {rows, 1}}, options);
+  if (options.backend == Backend::Gpu && std::isnan(sums[0])) return "no result";
+  for (int64_t i = 0; i < rows; ++i) {
+    double expected = 0;
+    for (const double y : x) expected += std::exp(-(x[i] - y) * (x[i] - y) * (number + 2));
+    if (!(std::abs(sums[i] - expected) <= 1e-5 * expected)) return "WRONG";
+  }
+  return "right";
+}
+
+std::string on_cpu(int number) {
+  return compute(formula(number), number, {.backend = Backend::Cpu});
+}
+
+std::string on_gpu(int device) {
+  return compute(formula(0), 0, {.backend = Backend::Gpu, .gpu = device});
+}
+
+std::string on_device(int index) {
+  const auto device = kernfold::Device::cuda(index);
+  std::vector<float> x(rows);
+  std::vector<float> sums(rows);
+  const kernfold::ArrayView view(x.data(), {rows, 1}, device);
+  formula(0)({view, view}, {sums.data(), {rows, 1}, device});
+  return "queued";
+}
+
+std::string gradients() {
+  const std::vector<float> x(rows);
+  const kernfold::ArrayView view(x, {rows, 1});
+  std::vector<float> first(rows);
+  std::vector<float> second(rows);
+  const kernfold::CallOptions options{.backend = Backend::Gpu};
+  for (const std::string name : {"x", "y"}) {
+    formula(0).grad(name)({view, view, view}, {first, {rows, 1}}, options);
+  }
+  formula(0)
+      .grad({"x", "y"})
+      .call({view, view, view}, {{first, {rows, 1}}, {second, {rows, 1}}}, options);
+  return "done";
+}
+
+std::string on_threads() {
+  constexpr int count = 16;
+  const std::vector<Reduction> shared = {formula(0), formula(1), formula(2)};
+  std::atomic<bool> right = true;
+  std::latch ready(count);
+  std::vector<std::jthread> threads(count);
+  for (int k = 0; k < count; ++k) {
+    threads[k] = std::jthread([&, k] {
+      ready.arrive_and_wait();
+      for (int step = k; step < k + 6; ++step) {
+        const int number = step % 3;
+        if (step % 2 == 0) compute(shared[0], 0, {.backend = Backend::Gpu, .gpu = k % 2});
+        if (compute(shared[number], number, {.backend = Backend::Cpu}) != "right") right = false;
+        if (on_cpu(3 + number) != "right" || kernfold::loaded_kernels().empty()) right = false;
+      }
+    });
+  }
+  threads.clear();
+  return right ? "right" : "WRONG";
+}
+
+bool succeeded(pid_t child) {
+  int status = 1;
+  return waitpid(child, &status, 0) == child && status == 0;
+}
+
+std::string fork_while_busy() {
+  const std::jthread busy([](const std::stop_token& stop) {
+    for (int number = 10; !stop.stop_requested(); ++number) on_cpu(number);
+  });
+  for (int k = 0; k < 12; ++k) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(60);
+      _exit(on_cpu(k % 4) == "right" ? 0 : 1);
+    }
+    if (!succeeded(child)) return "WRONG";
+  }
+  return "right";
+}
+
+std::string start_cuda() {
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+  const auto init = reinterpret_cast<int (*)(unsigned)>(dlsym(driver, "cuInit"));
+  return init != nullptr && init(0) == 0 ? "started" : "not started";
+}
+
+void report(const std::function<std::string()>& action) {
+  try {
+    say(action());
+  } catch (const kernfold::Error& error) {
+    say(std::string("error: ") + error.what());
+  }
+}
+
+std::string perform(const std::string& action) {
+  const auto number = [&] { return std::stoi(action.substr(action.find('=') + 1)); };
+  if (action.starts_with("cpu=")) return on_cpu(number());
+  if (action.starts_with("gpu=")) return on_gpu(number());
+  if (action.starts_with("device=")) return on_device(number());
+  if (action == "auto") return compute(formula(0), 0, {});
+  if (action == "gradients") return gradients();
+  if (action == "threads") return on_threads();
+  if (action == "busy-fork") return fork_while_busy();
+  if (action == "start-cuda") return start_cuda();
+  if (action == "fork") {
+    if (const pid_t child = fork(); child != 0) std::exit(succeeded(child) ? 0 : 1);
+    return "forked";
+  }
+  if (action == "at-exit") {
+    std::atexit([] { report([] { return on_device(0); }); });
+    return "registered";
+  }
+  throw std::invalid_argument("unknown action " + action);
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(bugprone-exception-escape): anything but kernfold's own errors should fail a test.
+int main(int argc, char** argv) {
+  for (int k = 1; k < argc; ++k) report([&] { return perform(argv[k]); });
+  for (const kernfold::KernelInfo& kernel : kernfold::loaded_kernels()) {
+    say("kernel " + kernel.architecture + (kernel.compiled ? " compiled" : " cached"));
+  }
+}
