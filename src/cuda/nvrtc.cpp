@@ -7,6 +7,7 @@
 #include "base/deep_stack.hpp"
 #include "base/format.hpp"
 #include "base/grow_only_list.hpp"
+#include "cuda/exit_gate.hpp"
 #include "cuda/shared_library.hpp"
 #include "cuda/versions.hpp"
 #include "kernfold/error.hpp"
@@ -37,6 +38,7 @@ const Nvrtc& Nvrtc::open(const std::string& path) {
 }
 
 Nvrtc::Nvrtc(std::string path) : path_(std::move(path)) {
+  const ExitGate gate;
   SharedLibrary library(path_);
   if (!library.is_open()) {
     problem_ = text("it cannot be loaded ({})", library.error());
@@ -92,6 +94,7 @@ std::vector<std::string> Nvrtc::options(const Target& target) const {
 }
 
 std::string Nvrtc::compile(const KernelSource& source, const Target& target) const {
+  const ExitGate gate;
   Program program = nullptr;
   check(create_(&program, source.text.c_str(), "kernfold.cu", 0, nullptr, nullptr));
   const std::unique_ptr<Program, int (*)(Program*)> cleanup(&program, destroy_);

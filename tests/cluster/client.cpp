@@ -1,14 +1,17 @@
 // A program that uses kernfold through its public API, for the tests beside it. It performs its
 // arguments in order and prints a line for each, then one for each kernel that it loaded.
 //
-//   cpu=N       formula number N on the CPU                      "right", "WRONG" or "no result"
-//   gpu=D       host arrays, asking for GPU D                    the same; the double gives the
-//   last auto        host arrays, wherever kernfold sees fit          the same device=D    arrays
-//   said to be on GPU D, for the double only  "queued" gradients   the gradients for x, for y and
-//   for both, on GPU 0  "done" threads     16 threads on both back ends at once             "right"
-//   or "WRONG" fork        the rest is done by a child, after which the parent ends busy-fork forks
-//   children that compute, while other threads compile and compute start-cuda  starts CUDA as a
-//   framework would at-exit     an exit handler makes a GPU call after the driver has shut down
+//   cpu=N         formula number N on the CPU: "right" or "WRONG"
+//   gpu=D         host arrays, asking for GPU D: the same, or "no result" from the double
+//   auto          host arrays, wherever kernfold sees fit
+//   device=D      arrays said to be on GPU D, for the double only: "queued"
+//   gradients     those for x, for y and for both, on GPU 0
+//   threads       16 threads on both back ends at once
+//   fork          the rest is done by a child, after which the parent ends
+//   busy-fork     forks children that compute, while another thread compiles and computes
+//   busy-exit=T   returns after T ms, leaving behind a thread that compiles for the GPU
+//   start-cuda    starts CUDA as a framework would
+//   at-exit       an exit handler makes a GPU call after the driver has shut down
 //
 // An exception is printed as "error: ...", and the program goes on.
 #include <dlfcn.h>
@@ -126,6 +129,20 @@ std::string fork_while_busy() {
   return "right";
 }
 
+std::string leave_busy_thread(int milliseconds) {
+  std::thread([] {
+    for (int number = 0;; ++number) {
+      try {
+        compute(formula(number), number, {.backend = Backend::Gpu});
+      } catch (const kernfold::DeviceError&) {
+        return;
+      }
+    }
+  }).detach();
+  std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+  return "leaving";
+}
+
 std::string start_cuda() {
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);
   const auto init = reinterpret_cast<int (*)(unsigned)>(dlsym(driver, "cuInit"));
@@ -149,6 +166,7 @@ std::string perform(const std::string& action) {
   if (action == "gradients") return gradients();
   if (action == "threads") return on_threads();
   if (action == "busy-fork") return fork_while_busy();
+  if (action.starts_with("busy-exit=")) return leave_busy_thread(number());
   if (action == "start-cuda") return start_cuda();
   if (action == "fork") {
     if (const pid_t child = fork(); child != 0) std::exit(succeeded(child) ? 0 : 1);

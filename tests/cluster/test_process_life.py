@@ -73,6 +73,15 @@ def test_the_process_exits_cleanly_after_the_driver_has_gone(node: Node) -> None
     assert "The driver has shut down" in last
 
 
+@pytest.mark.parametrize("driver", [470, 525, 580])
+def test_the_process_exits_cleanly_while_a_thread_compiles(node: Node, driver: int) -> None:
+    node = node.with_gpus(80, driver=driver).having(
+        KERNFOLD_REQUIRE_GPU=1, KERNFOLD_CACHE_MAX_SIZE=0
+    )
+    for milliseconds in (20, 60, 120, 200):
+        assert node.client(f"busy-exit={milliseconds}").stdout.startswith("leaving\n")
+
+
 @pytest.mark.parametrize("no_pools", ["", "1"])
 def test_a_call_leaves_no_memory_and_no_context_behind(node: Node, no_pools: str) -> None:
     node.having(FAKE_CUDA_NO_POOLS=no_pools).client("gpu=0", "gpu=0")
