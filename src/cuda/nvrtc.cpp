@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <memory>
+#include <mutex>
 
 #include "base/deep_stack.hpp"
 #include "base/format.hpp"
-#include "base/grow_only_list.hpp"
 #include "cuda/exit_gate.hpp"
 #include "cuda/shared_library.hpp"
 #include "cuda/versions.hpp"
@@ -31,10 +32,16 @@ std::string open_builtins(const std::string& nvrtc_path, int version) {
 std::string Target::name() const { return text("{}_{}", ptx ? "compute" : "sm", capability); }
 
 const Nvrtc& Nvrtc::open(const std::string& path) {
-  static constinit GrowOnlyList<Nvrtc> opened;
-  const auto same_path = [&](const Nvrtc& nvrtc) { return nvrtc.path_ == path; };
-  if (const Nvrtc* nvrtc = opened.find(same_path)) return *nvrtc;
-  return *opened.add_unless(Nvrtc(path), same_path).first;
+  // One at a time, since NVRTC fills its list of architectures at the first query.
+  struct Opened {
+    std::mutex mutex;
+    std::map<std::string, Nvrtc> by_path;
+  };
+  static auto* const opened = new Opened;
+  const std::scoped_lock lock(opened->mutex);
+  auto found = opened->by_path.find(path);
+  if (found == opened->by_path.end()) found = opened->by_path.emplace(path, Nvrtc(path)).first;
+  return found->second;
 }
 
 Nvrtc::Nvrtc(std::string path) : path_(std::move(path)) {

@@ -89,6 +89,7 @@ class Node:
             install_nvrtc(13, packages / "cu13/lib")
         sanitizers = {name: value for name, value in os.environ.items() if "SAN_OPTIONS" in name}
         defaults = {
+            "TSAN_OPTIONS": f"suppressions={Path(__file__).with_name('tsan.supp')}",
             "HOME": str(self.home),
             "PATH": "/usr/bin:/bin",
             "VIRTUAL_ENV": str(venv),
@@ -96,7 +97,7 @@ class Node:
             "LD_LIBRARY_PATH": str(built("tests/fake_driver")),
             "FAKE_CUDA_LOG": str(self.home / "driver.log"),
         }
-        return sanitizers | defaults | self.variables
+        return defaults | sanitizers | self.variables
 
     def start(self, *command: object) -> subprocess.Popen[str]:
         return subprocess.Popen(
