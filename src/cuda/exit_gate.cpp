@@ -52,9 +52,9 @@ ExitGate::ExitGate() {
 ExitGate::~ExitGate() {
   // For an exit from another thread. It precedes the destructors that NVRTC has registered so far,
   // nearly all of which come from its first few calls.
-  constexpr int first_calls = 16;
-  static std::atomic<int> registered{0};
-  if (registered < first_calls && registered++ < first_calls) std::atexit(close_gate);
+  constexpr long first_calls = 16;
+  static std::atomic<long> calls{0};
+  if (calls.fetch_add(1) < first_calls) std::atexit(close_gate);
   --holders;
 }
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "cache/pruning.hpp"
 #include "cache_fixture.hpp"
 #include "catch.hpp"

@@ -48,7 +48,9 @@ Image read_cubin(const char* start) {
 Image read_ptx(const char* start) {
   Image image{.ptx = true, .bytes = start};
   image.capability = static_cast<int>(std::strtol(after(image.bytes, ".target sm_"), nullptr, 10));
-  image.toolkit = release_in_banner(image.bytes);
+  // PTX 7 came with CUDA 11, 8 with 12 and 9 with 13. Only the banner tells the minor version.
+  const long isa = std::strtol(after(image.bytes, ".version "), nullptr, 10);
+  image.toolkit = std::max(release_in_banner(image.bytes), static_cast<int>(isa + 4) * 1000);
   return image;
 }
 
