@@ -227,6 +227,7 @@ std::string routines(const plan::Program& program, const Footprint& footprint) {
   code += text("struct Row {{\n  i64 position;\n{}}};\n\n", printer.members(Scope::Row));
   code += text("struct alignas({}) Column {{\n{}}};\nstatic_assert(sizeof(Column) == {});\n\n",
                footprint.column_alignment, printer.members(Scope::Column), footprint.column_bytes);
+  code += text("using ColumnWord = uint{};\n\n", footprint.column_alignment / 4);
   const std::string_view pair =
       "const Parameters& parameters, Row& row, const Column* columns, const i64* positions";
   code += printer.function("stage_parameters", "Parameters& parameters", program.stage_parameters);

@@ -1,6 +1,6 @@
 // Number types and the approximate operations of the scalar code. No CUDA header is needed.
 
-#define DEVICE static __device__ __forceinline__
+#define DEVICE __device__ __forceinline__
 
 using i64 = long long;
 

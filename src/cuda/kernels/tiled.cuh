@@ -1,21 +1,35 @@
 // Rows in registers against a tile of columns in shared memory. It follows the formula's routines,
 // which program.hpp describes, and the constants ROWS, GROUP, UNROLL and KEEPS_POSITIONS.
 
+// Left to itself, the compiler reads some of a column's values twice, or one by one.
+template <int COUNT>
+DEVICE void read_columns(const Column* tile, Column (&columns)[COUNT]) {
+#pragma unroll
+  for (int k = 0; k < COUNT * sizeof(Column) / sizeof(ColumnWord); ++k) {
+    const ColumnWord word = reinterpret_cast<const ColumnWord*>(tile)[k];
+    memcpy(reinterpret_cast<ColumnWord*>(columns) + k, &word, sizeof word);
+  }
+}
+
 DEVICE void reduce_tile(const Task& task, const Parameters& parameters, Row (&rows)[ROWS],
                         const Column* tile, const i64* positions, int count) {
   int k = 0;
   if (GROUP > 1) {
 #pragma unroll UNROLL
     for (; k + GROUP <= count; k += GROUP) {
+      Column columns[GROUP];
+      read_columns(tile + k, columns);
 #pragma unroll
       for (int r = 0; r < ROWS; ++r)
-        update_group(task, parameters, rows[r], tile + k, positions + k);
+        update_group(task, parameters, rows[r], columns, positions + k);
     }
   }
 #pragma unroll(GROUP > 1 ? 1 : UNROLL)
   for (; k < count; ++k) {
+    Column columns[1];
+    read_columns(tile + k, columns);
 #pragma unroll
-    for (int r = 0; r < ROWS; ++r) update(task, parameters, rows[r], tile + k, positions + k);
+    for (int r = 0; r < ROWS; ++r) update(task, parameters, rows[r], columns, positions + k);
   }
 #pragma unroll
   for (int r = 0; r < ROWS; ++r) close_tile(task, rows[r]);
