@@ -239,6 +239,10 @@ Expr parse(std::string_view source, Graph& graph, Variables& variables) {
         text("a formula of {} characters is past the limit of {}; pass data as arguments",
              source.size(), limits::formula_length));
   }
+  // Text that is no formula at all, such as Python code, is reported as that and not by its names.
+  for (Token token = next_token(source, 0); token.kind != Token::Kind::End;) {
+    token = next_token(source, token.offset + token.spelling.size());
+  }
   return Parser(source, graph, variables).whole_formula();
 }
 
