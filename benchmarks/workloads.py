@@ -1,0 +1,163 @@
+"""The benchmark's rows. Each runs through the Genred of either library, on the same tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+Tensors = list[torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Workload:
+    formula: str
+    aliases: Sequence[str]
+    make_arguments: Callable[[], Tensors]
+    dense: Callable[..., torch.Tensor]
+    """The result for float64 arguments, from the whole matrix."""
+    options: dict[str, Any] = field(default_factory=dict)
+    gradients: Sequence[int] = ()
+    """The arguments whose gradients are timed with the forward pass."""
+    device: str = "cuda"
+    dtype: torch.dtype = torch.float32
+
+
+def points(count: int, dim: int) -> torch.Tensor:
+    return torch.randn(count, dim) / math.sqrt(dim)
+
+
+def squared_distances(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return torch.stack([((row - y) ** 2).sum(-1) for row in x])
+
+
+def gauss(rows: int, columns: int, dim: int = 3, **settings: Any) -> Workload:
+    return Workload(
+        "Exp(-g*SqDist(x,y))*b",
+        [f"x=Vi({dim})", f"y=Vj({dim})", "b=Vj(1)", "g=Pm(1)"],
+        lambda: [
+            points(rows, dim),
+            points(columns, dim),
+            torch.rand(columns, 1),
+            torch.tensor([2.0]),
+        ],
+        lambda x, y, b, g: torch.exp(-g * squared_distances(x, y)) @ b,
+        **settings,
+    )
+
+
+def lse(rows: int, columns: int, dim: int = 3, **settings: Any) -> Workload:
+    return Workload(
+        "h-p*SqDist(x,y)/IntCst(2)",
+        [f"x=Vi({dim})", f"y=Vj({dim})", "h=Vj(1)", "p=Pm(1)"],
+        lambda: [
+            points(rows, dim),
+            points(columns, dim),
+            torch.randn(columns, 1),
+            torch.tensor([20.0]),
+        ],
+        lambda x, y, h, p: (h.T - p * squared_distances(x, y) / 2).logsumexp(1, keepdim=True),
+        {"reduction_op": "LogSumExp"},
+        **settings,
+    )
+
+
+def knn(rows: int, columns: int, dim: int, k: int = 10, **settings: Any) -> Workload:
+    return Workload(
+        "SqDist(x,y)",
+        [f"x=Vi({dim})", f"y=Vj({dim})"],
+        lambda: [points(rows, dim), points(columns, dim)],
+        lambda x, y: squared_distances(x, y).topk(k, largest=False).indices,
+        {"reduction_op": "ArgKMin", "opt_arg": k},
+        **settings,
+    )
+
+
+def matern(count: int, dim: int, columns: int) -> Workload:
+    def dense(x: torch.Tensor, y: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        r = (5 * squared_distances(x, y)).sqrt()
+        return ((1 + r + r**2 / 3) * torch.exp(-r)) @ b
+
+    r = "Sqrt(IntCst(5))*Norm2(x-y)"
+    return Workload(
+        f"(IntCst(1)+{r}+IntCst(5)*IntInv(3)*SqDist(x,y))*Exp(-{r})*b",
+        [f"x=Vi({dim})", f"y=Vj({dim})", f"b=Vj({columns})"],
+        lambda: [points(count, dim), points(count, dim), torch.rand(count, columns)],
+        dense,
+    )
+
+
+def _poles(batches: int, count: int) -> torch.Tensor:
+    return torch.stack([-0.1 - torch.rand(batches, count), 3 * torch.randn(batches, count)], -1)
+
+
+def _complex_normal(*shape: int) -> torch.Tensor:
+    return torch.randn(*shape, dtype=torch.complex64)
+
+
+def _across(z: torch.Tensor) -> torch.Tensor:
+    """A complex j variable, as (batch, 1, N)."""
+    return torch.view_as_complex(z).unsqueeze(-2)
+
+
+def cauchy(batches: int, rows: int, columns: int, **settings: Any) -> Workload:
+    def dense(z: torch.Tensor, v: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
+        z, v, w = torch.view_as_complex(z).unsqueeze(-1), _across(v), _across(w)
+        return torch.view_as_real((v / (z - w) + v.conj() / (z - w.conj())).sum(-1) / 2)
+
+    return Workload(
+        "ComplexDivide(z*ComplexReal(v)-Real2Complex(Sum(v*w)),ComplexMult(z-w,z-Conj(w)))",
+        ["z=Vi(2)", "v=Vj(2)", "w=Vj(2)"],
+        lambda: [
+            torch.view_as_real(3j * _complex_normal(1, rows)),
+            torch.view_as_real(_complex_normal(batches, columns)),
+            _poles(batches, columns),
+        ],
+        dense,
+        **settings,
+    )
+
+
+def vandermonde(batches: int, rows: int, columns: int, **settings: Any) -> Workload:
+    def dense(steps: torch.Tensor, v: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+        powers = torch.exp(_across(x) * torch.view_as_complex(steps).unsqueeze(-1))
+        return torch.view_as_real((_across(v) * powers).sum(-1))
+
+    return Workload(
+        "ComplexMult(v,ComplexExp(ComplexMult(x,l)))",
+        ["l=Vi(2)", "v=Vj(2)", "x=Vj(2)"],
+        lambda: [
+            torch.view_as_real(torch.arange(rows).to(torch.complex64)[None]),
+            torch.view_as_real(_complex_normal(batches, columns)),
+            _poles(batches, columns) / 1000,
+        ],
+        dense,
+        **settings,
+    )
+
+
+WORKLOADS = {
+    "gauss3-100k": gauss(100_000, 100_000),
+    "gauss3-1m": gauss(1_000_000, 1_000_000),
+    "gauss3-10k": gauss(10_000, 10_000),
+    "gauss3-100": gauss(100, 100),
+    "gauss3-grad": gauss(100_000, 100_000, gradients=(0, 1, 2)),
+    "gauss3-f64": gauss(100_000, 100_000, dtype=torch.float64),
+    "few-rows": gauss(100, 10_000_000),
+    "matern-gp": matern(100_000, 8, 16),
+    "lse3": lse(100_000, 100_000),
+    "knn3": knn(100_000, 100_000, 3),
+    "cauchy": cauchy(1024, 16384, 32),
+    "cauchy-grad": cauchy(1024, 16384, 32, gradients=(1, 2)),
+    "vandermonde": vandermonde(1024, 16384, 32),
+    "vandermonde-grad": vandermonde(1024, 16384, 32, gradients=(1, 2)),
+    "gauss64": gauss(50_000, 50_000, 64),
+    "gauss784": gauss(20_000, 20_000, 784),
+    "cpu-gauss3": gauss(20_000, 20_000, device="cpu"),
+    "cpu-lse3": lse(20_000, 20_000, device="cpu"),
+    "cpu-knn64": knn(5_000, 20_000, 64, device="cpu"),
+    "cpu-cauchy": cauchy(256, 4096, 32, device="cpu"),
+}
