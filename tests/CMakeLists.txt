@@ -23,3 +23,12 @@ target_compile_options(fake_driver PRIVATE -O0)
 
 add_executable(cluster_client cluster/client.cpp)
 target_link_libraries(cluster_client PRIVATE kernfold Threads::Threads ${CMAKE_DL_LIBS})
+
+# Only Clang links libFuzzer; other builds compile the target so that it cannot rot.
+if(KERNFOLD_SANITIZE MATCHES fuzzer)
+  add_executable(fuzz_parser fuzz/parser.cpp)
+  target_link_options(fuzz_parser PRIVATE -fsanitize=fuzzer)
+else()
+  add_library(fuzz_parser OBJECT fuzz/parser.cpp)
+endif()
+target_link_libraries(fuzz_parser PRIVATE kernfold_formulas kernfold_base)

@@ -1,0 +1,126 @@
+"""Seeded random formulas that are well defined on data from the grid -2, -1.75, ... 2.
+
+A step, a kink or a tie would make a float32 result differ from a float64 one by far more than
+rounding. So those operators get only exact operands: short sums and products of the variables,
+which every dtype computes without error. Ties are then frequent, and must be broken as documented.
+"""
+
+# Each keeps its operands in its domain and its result moderate. {0} has the result's dimension, and
+# {1} has that dimension or 1.
+SMOOTH = [
+    "({0}+{1})", "({1}-{0})", "({0}*{1})", "Add({1},{0})", "Subtract({0},{1})", "Mult({1},{0})",
+    "({0}/(1+Square({1})))", "Divide({1},2+Cos({0}))", "(-{0})", "Minus({0})", "({0}*0.3)",
+    "({0}/3)", "(2-{0})", "(RatCst(-2,3)*{0}+IntInv(7))", "Inv(1+{0}**2)", "Pow(Sin({0}),3)",
+    "((1.5+Cos({0}))**-2)", "Powf(2+Sin({0}),Cos({1}))", "(2**Sin({0}))", "((1+{0}**2)**0.5)",
+    "Sqrt(0.25+Square({0}))", "Rsqrt(1+Square({0}))", "Exp(-Square({0})/8)", "Exp(2*Sin({0}))",
+    "(Exp(Sin({0}))*Exp(Cos({1})))", "Expm1(Sin({0}))", "Log(2+Square({0}))", "Log1p(Square({0}))",
+    "XLogX(2+Sin({0}))", "Sin({0})", "Cos({0})", "Tan(Sin({0}))", "SinXDivX({0})",
+    "Asin(Sin({0})/2)", "Acos(Cos({0})/2)", "Atan({0})", "Atan2({0},1+Square({1}))",
+    "Sinh(Atan({0}))", "Cosh(Atan({0}))", "Tanh({0})", "Sigmoid({0})", "Softplus({0})", "Erf({0})",
+    "Erfc({0})", "LogGamma(2.5+2*Sin({0}))", "LogGamma(Sin({0})/4-1.5)", "Normalize(2+Sin({0}))",
+    "AutoFactorize({0})",
+]  # fmt: skip
+COMPLEX = [
+    "ComplexMult({0},{1})", "ComplexAdd({1},{0})", "ComplexSubtract({0},{1})", "Conj({0})",
+    "ComplexDivide({0},2+Sin({1}))", "ComplexExp(Sin({0}))", "ComplexLog(2+Sin({0}))",
+    "ComplexSqrt(Sin({0})-2)", "ComplexPow(2+Sin({0}),-3)", "ComplexPow(2+Sin({0}),Cos({1}))",
+    "Real2Complex(ComplexAbs(2+Sin({0})))", "Imag2Complex(ComplexAngle(2+Sin({0})))",
+    "ComplexExp1j(ComplexImag({0}))", "Real2Complex(ComplexSquareAbs(Atan({0})))",
+    "ComplexMult(ComplexSum({1}),{0})", "ComplexRealScal(Mean(ComplexReal({1})),{0})",
+]  # fmt: skip
+PIECEWISE = [
+    "Abs({0})", "Sign({0})", "Step({0})", "ReLU({0})", "Floor({0})", "Ceil({0})", "Round({0},0)",
+    "Minimum({0},{1})", "Maximum({1},{0})", "Clamp({0},-1,Abs({1}))", "ClampInt({0},-1,1)",
+    "DiffClampInt({0},0,1)", "Mod({0},3,{1})", "Floor({0}/(3+Abs({1})))", "({0}<{1})", "({0}>={1})",
+    "Equal({0},{1})", "NotEqual({1},{0})", "IfElse({1},{0},-{0})",
+]  # fmt: skip
+TO_SCALAR = [
+    "Mean({0})", "({0}|{1})/{n}", "SqDist({0},{1})/{n}", "SqNorm2({0})/{n}", "Sum({0})/{n}",
+    "Norm2(2+Sin({0}))", "WeightedSqNorm({1},{0})/{n}", "WeightedSqDist({1},{0},1)/{n}",
+]  # fmt: skip
+
+
+class FormulaMaker:
+    def __init__(self, rng, widest):
+        self.rng = rng
+        self.widest = widest
+        self.variables = {}
+
+    def aliases(self):
+        return [f"{name}={kind}({dim})" for name, (kind, dim) in self.variables.items()]
+
+    def variable(self, dim, kind=None):
+        kind = kind or self.rng.choice(["Vi", "Vi", "Vj", "Vj", "Pm"])
+        name = f"{kind[1]}{dim}"
+        self.variables[name] = kind, dim
+        return name
+
+    def any_dim(self):
+        return self.rng.choice([1, 2, 3, 4, 6, self.widest])
+
+    def fill(self, templates, make, dim, small=1, **fields):
+        template = self.rng.choice(templates)
+        first = make(dim)
+        second = make(self.rng.choice([dim, small])) if "{1}" in template else ""
+        return "(" + template.format(first, second, **fields) + ")"
+
+    def plain(self, dim):
+        if self.rng.random() < 0.3:
+            return self.variable(dim)
+        first, second = self.variable(dim), self.variable(self.rng.choice([dim, dim, 1]))
+        return f"({first}{self.rng.choice('+-*')}{second})"
+
+    def exact(self, dim):
+        choice = self.rng.random()
+        if dim == 1 and choice < 0.4:
+            name = self.rng.choice(["Min", "Max", "ArgMin", "ArgMax", "Sum", "SqNorm2"])
+            return f"{name}({self.plain(self.any_dim())})"
+        if choice < 0.5:
+            return f"OneHot({self.plain(1)},{dim})"
+        return self.fill(PIECEWISE, self.plain, dim) if choice < 0.8 else self.plain(dim)
+
+    def smooth(self, dim, depth):
+        if depth == 0:
+            return self.exact(dim) if self.rng.random() < 0.25 else self.plain(dim)
+
+        def make(dim):
+            return self.smooth(dim, self.rng.choice([depth - 1, depth - 1, 0]))
+
+        choice = self.rng.random()
+        if choice < 0.25:
+            return self.rearranged(dim, make)
+        if choice < 0.45 and dim % 2 == 0:
+            return self.fill(COMPLEX, make, dim, small=2)
+        if choice < 0.5 and dim == 1:
+            inner = self.any_dim()
+            return self.fill(TO_SCALAR, make, inner, n=inner)
+        if choice > 0.95:
+            return f"IfElse({self.plain(self.rng.choice([dim, 1]))},{make(dim)},{make(1)})"
+        return self.fill(SMOOTH, make, dim)
+
+    def rearranged(self, dim, make):
+        rng = self.rng
+        part = rng.randint(1, dim)
+        factor = rng.choice([n for n in range(1, dim + 1) if dim % n == 0])
+        rest = dim // factor
+        inner = rng.choice([2, 3])
+        choices = [
+            lambda: f"{make(dim + 2)}[1:-1]",
+            lambda: f"Extract({make(dim + inner)},{rng.randint(0, inner)},{dim})",
+            lambda: f"ExtractT({make(part)},{rng.randint(0, dim - part)},{dim})",
+            lambda: f"ElemT({make(inner)}[{rng.randint(-inner, inner - 1)}],{dim},{part - 1})",
+            lambda: f"SumT({make(1)},{dim})",
+            lambda: f"Concat({make(part)},{make(dim - part)})" if part < dim else make(dim),
+            lambda: f"TensorProd({make(factor)},{make(rest)})",
+            lambda: f"MatVecMult({make(dim * inner)},{make(inner)})",
+            lambda: f"VecMatMult({make(inner)},{make(dim * inner)})",
+            lambda: f"Kron({make(factor)},{make(rest)},[1,{factor}],[{rest},1])",
+            lambda: (
+                f"TensorDot({make(inner * factor)},{make(rest * inner)},[{inner},{factor}],"
+                f"[{rest},{inner}],[0],[1],[1,0])"
+            ),
+            lambda: (
+                f"SumT(SoftDTW_SqDist(Sin({make(inner)}),Cos({make(rng.randint(1, 4))}),0.7),{dim})"
+            ),
+        ]
+        return rng.choice(choices)()

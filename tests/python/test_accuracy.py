@@ -1,0 +1,121 @@
+"""The default rewrites on awkward data, against the formula evaluated directly in its dtype.
+
+Errors are relative to the sum of a row's terms' magnitudes. The worst row may be ten times the direct
+evaluation's worst, or 8 ulp if that is more.
+"""
+
+import math
+
+import pytest
+import torch
+from support import XY, assert_close, column, genred, inf, nan, randn
+
+ALIASES = ["x=Vi(3)", "y=Vj(3)", "b=Vj(1)", "g=Pm(1)"]
+FORMULAS = {
+    "Exp(-g*SqDist(x,y))*b": lambda d, b, g: torch.exp(-g * d) * b,
+    "b*Exp(-SqDist(x,y)*g/2)": lambda d, b, g: b * torch.exp(-d * g / 2),
+    "b/(1+g*SqDist(x,y))": lambda d, b, g: b / (1 + g * d),
+    "Norm2(x-y)/g*b": lambda d, b, g: d.sqrt() / g * b,
+    "Cos(g*SqDist(x,y))*b": lambda d, b, g: torch.cos(g * d) * b,
+    "Log(1+g*g*SqDist(x,y))*b": lambda d, b, g: torch.log(1 + g * g * d) * b,
+}
+
+
+def with_entry(points, value):
+    points = points.clone()
+    points[3, 0] = value
+    return points
+
+
+def clusters(points):
+    return points + 1000 * torch.tensor([1, -1]).repeat(len(points) // 2)[:, None]
+
+
+DATA = {
+    "plain": lambda x, y, b: (x, y, b, 2),
+    "far from the origin": lambda x, y, b: (x + 1e4, y + 1e4, b, 2),
+    "clusters": lambda x, y, b: (clusters(x), clusters(y), b, 2),
+    "duplicates": lambda x, y, b: (x, x.repeat(5, 1), b, 2),
+    "large": lambda x, y, b: (x * 1e12, y * 1e12, b * 1e12, 2e-24),
+    "small": lambda x, y, b: (x * 1e-12, y * 1e-12, b * 1e-12, 2e24),
+    "negative scale": lambda x, y, b: (x / 3, y / 3, b, -0.1),
+    "denormal kernel": lambda x, y, b: (x / 50 + 4, y / 50, b * 1e12, 2),
+    "an infinite row": lambda x, y, b: (with_entry(x, inf), y, b, 2),
+    "an infinite column": lambda x, y, b: (x, with_entry(y, inf), b, 2),
+    "a NaN": lambda x, y, b: (with_entry(x, nan), y, b, 2),
+}
+
+
+@pytest.mark.parametrize("data", DATA)
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_awkward_data(device, formula, data):
+    *arrays, g = DATA[data](randn(200, 3), randn(1000, 3), randn(1000, 1))
+    args = [*(array.float() for array in arrays), torch.tensor([g], dtype=torch.float32)]
+
+    def terms(x, y, b, g):
+        return FORMULAS[formula](((x[:, None] - y) ** 2).sum(-1), b.T, g)
+
+    exact = terms(*(arg.double() for arg in args))
+    direct = terms(*args).sum(1).double()
+    actual = genred(formula, ALIASES)(*(arg.to(device) for arg in args))[:, 0].cpu().double()
+    is_finite = direct.isfinite() & exact.sum(1).isfinite()
+    is_special = ~exact.sum(1).isfinite()
+    torch.testing.assert_close(actual[is_special], exact.sum(1)[is_special], equal_nan=True)
+    assert torch.equal(actual.isfinite(), is_finite)
+
+    def worst(result):
+        errors = (result - exact.sum(1)).abs() / exact.abs().sum(1).clamp(min=1e-300)
+        return float(torch.where(is_finite, errors, 0).max())
+
+    assert worst(actual) <= max(10 * worst(direct), 8 * 2**-23)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(
+    ("name", "low", "high"),
+    [("Exp", -745, 709), ("Exp", -2, 2), ("Sin", -8, 8), ("Cos", -8, 8), ("Sin", -1e5, 1e5),
+     ("Cos", -1e10, 1e10), ("Log", 0.5, 2), ("Log", 0, 1e-37), ("Log", 1, 1e30)],
+)  # fmt: skip
+def test_functions_to_the_last_bits(device, dtype, name, low, high):
+    if (low, dtype) == (-745, torch.float32):
+        low, high = -103, 88
+    x = torch.linspace(low, high, 100_001, dtype=dtype)[1:, None]
+    expected = torch.tensor(
+        [getattr(math, name.lower())(value) for value in x[:, 0].tolist()], dtype=torch.float64
+    )
+    routine = genred(f"{name}(x*y)", XY, use_fast_math=name != "Exp")
+    actual = routine(x.to(device), column([1], device, dtype))[:, 0].cpu().double()
+    info = torch.finfo(dtype)
+    torch.testing.assert_close(actual, expected, rtol=2 * info.eps, atol=2 * info.tiny * info.eps)
+
+
+def test_quotients_at_both_ends_of_the_range(device):
+    x = column([2.0**k for k in (-149, -130, -126, 0, 126, 127)], device)
+    assert genred("(x*y)/(x*y*y)", XY)(x, column([1], device)).tolist() == [[1]] * 6
+
+
+def test_a_quotient_is_exact_before_a_step_or_the_edge_of_a_domain(device):
+    x, y = column([1], device), torch.arange(1.0, 5000, device=device)[:, None]
+    assert genred("Floor((7*x*y)/(x*y))", XY, "Min")(x, y).item() == 7
+    assert genred("Sqrt(1-(x+y)/(y+1))+Acos((x*y)/y)", XY)(x, y).item() == 0
+
+
+@pytest.mark.parametrize("schedule", [{}, {"splits": 1}])
+def test_softmax_of_slowly_rising_terms(device, schedule):
+    """Rescaling at each new maximum would add one rounding error for every term."""
+    y = torch.linspace(0, 5, 400_000, device=device)[:, None]
+    actual = genred("y", ["y=Vj(1)"], "SoftMax", formula2="y", schedule=schedule)(y)
+    assert_close(actual, (y.double().softmax(0) * y).sum(0, keepdim=True))
+
+
+def test_softmax_gradient_of_huge_exponents(device):
+    """The derivative's kernels must round the exponent exactly as the forward kernel did."""
+    x, y = (
+        randn(n, 3, device=device, dtype=torch.float32).mul(1e9).requires_grad_() for n in (50, 70)
+    )
+    h = torch.zeros(70, 1, device=device, requires_grad=True)
+    routine = genred("h-g*SqDist(x,y)/3", ["x=Vi(3)", "y=Vj(3)", "h=Vj(1)", "g=Pm(1)"], "LogSumExp")
+    routine(x, y, h, 0.7).sum().backward()
+    nearest = torch.cdist(x.double(), y.double()).argmin(1)
+    assert_close(h.grad[:, 0], torch.bincount(nearest, minlength=70))
+    assert_close(x.grad, -1.4 / 3 * (x - y[nearest]).double())
