@@ -23,7 +23,8 @@ std::vector<ReductionKind> make_kinds() {
                          .takes_k = name.find('K') != std::string_view::npos};
   };
   const auto exponential = [](std::string_view name, Result output, Weight weight) {
-    return ReductionKind{name, Family::Exponential, {output}, {MaxAndSums}, false, false, weight};
+    const Result saved = output == MaxAndSums ? MaxAndSums : ShiftAndSums;
+    return ReductionKind{name, Family::Exponential, {output}, {saved}, false, false, weight};
   };
   const auto unreduced = [](std::string_view name, Layout layout) {
     return ReductionKind{.name = name, .outputs = {Sum}, .layout = layout};
@@ -67,12 +68,14 @@ Expr other_factors(Expr f, const std::function<Expr(Result)>& saved) {
                 select(equal(other_zeros, 1), rest * only_other_zero, 0));
 }
 
-/// The maximum is a constant here: every result but itself is the same for any shift.
-Seed exponential_seed(Expr f, Expr weight, Result result, Expr e, Expr max_and_sums) {
-  const Expr shift = extract(max_and_sums, 0, 1);
-  const Expr sums = extract(max_and_sums, 1, weight.dim());
+/// The shift is a constant here. `result` is one whose sums are shifted by it, or are the same for
+/// any.
+Seed exponential_seed(Expr f, Expr weight, Result result, Expr e, Expr shift_and_sums) {
+  const Expr shift = extract(shift_and_sums, 0, 1);
+  const Expr sums = extract(shift_and_sums, 1, weight.dim());
   Expr of_sums = e;
-  if (result == Result::MaxAndSums) of_sums = extract(e, 1, weight.dim());
+  if (result == Result::MaxAndSums || result == Result::ShiftAndSums)
+    of_sums = extract(e, 1, weight.dim());
   if (result == Result::LogSumExp) of_sums = e / sums;
   if (result == Result::Softmax) {
     const Expr total = extract(sums, 0, 1);
@@ -110,6 +113,7 @@ int64_t result_dim(const Graph& graph, const Term& term, Result result) {
     case Result::Count: return 1;
     case Result::LogSumExp: return graph[term.weight].dim;
     case Result::Softmax: return graph[term.weight].dim - 1;
+    case Result::ShiftAndSums:
     case Result::MaxAndSums: return graph[term.weight].dim + 1;
     default: return checked_dim(term.k * graph[term.value].dim);
   }
@@ -136,8 +140,10 @@ Seed pair_seed(const Term& term, Result result, Expr e, const std::function<Expr
     }
     case Result::LogSumExp:
     case Result::Softmax:
+    case Result::ShiftAndSums:
     case Result::MaxAndSums:
-      return exponential_seed(f, {e.graph, term.weight}, result, e, saved(Result::MaxAndSums));
+      return exponential_seed(f, {e.graph, term.weight}, result, e,
+                              saved(result == Result::MaxAndSums ? result : Result::ShiftAndSums));
     default: throw InternalError("asked for the derivative of a count or an index");
   }
 }

@@ -26,7 +26,8 @@ enum class Result : uint8_t {
   Picks,    // as Indices, with -1 there
   LogSumExp,
   Softmax,
-  MaxAndSums,  // m = max f, then the sum of exp(f - m) * weight
+  MaxAndSums,    // m = max f, then the sum of exp(f - m) * weight
+  ShiftAndSums,  // the same for some m near the maximum, which is cheaper to keep
 };
 
 /// Which pairs are computed, and whether they are reduced.

@@ -61,10 +61,12 @@ class ThreadedLaunch : public plan::Launch {
     }
     row_tiles_ = tiles_ ? std::ssize(*tiles_) : ceil_div(problem_.rows, rows_per_tile_);
     // Fixed numbers of tasks, not multiples of the threads, keep the order of every sum fixed.
-    split_ = choose_split(
-        kernel.program, problem_,
-        {.tasks = row_tiles_ * problem_.batches(), .enough = 64, .plenty = 512, .least_work = 4000},
-        forced.splits);
+    split_ = choose_split(kernel.program, problem_,
+                          {.tasks = row_tiles_ * problem_.batches(),
+                           .enough = enough_tasks,
+                           .task_cost = 1000,
+                           .least_work = 4000},
+                          forced.splits);
     tasks_ = row_tiles_ * problem_.batches() * split_.splits;
 
     constexpr double seconds_worth_a_thread = 50e-6;

@@ -135,7 +135,7 @@ class Printer {
       case Code::Add: return ir_.binary(real ? "fadd" : "add nsw", x[0], x[1]);
       case Code::Sub: return ir_.binary(real ? "fsub" : "sub nsw", x[0], x[1]);
       case Code::Mul: return ir_.binary(real ? "fmul" : "mul nsw", x[0], x[1]);
-      case Code::QuickDiv:
+
       case Code::Div: return ir_.binary(real ? "fdiv" : "udiv", x[0], x[1]);
       case Code::Rem: return ir_.binary("urem", x[0], x[1]);
       case Code::Neg: return ir_.binary(real ? "fsub" : "sub nsw", x[0].like(-0.0), x[0]);
@@ -147,6 +147,8 @@ class Printer {
       case Code::Select: return ir_.select(x[0], x[1], x[2]);
       case Code::Convert: return convert(x[0], instruction.type);
       case Code::Call: return math_call(ir_, instruction.fn, x);
+      case Code::QuickInverse: return ir_.binary("fdiv", x[0].like(1), x[0]);
+      case Code::SmallAngle: return small_angle(ir_, x[0]);
       case Code::QuickSqrt: return ir_.intrinsic("sqrt", x);
       case Code::QuickRsqrt: return ir_.binary("fdiv", x[0].like(1), ir_.intrinsic("sqrt", x));
       case Code::QuickExp2: return quick_exp2(ir_, x[0]);

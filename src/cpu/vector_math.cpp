@@ -1,6 +1,8 @@
 #include "cpu/vector_math.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <numbers>
 #include <ranges>
 
@@ -63,25 +65,67 @@ std::pair<double, double> ln2_parts(const Value& x) {
   return {0x1.62e42feep-1, 0x1.a39ef35793c76p-33};
 }
 
-Value exp(IrWriter& ir, const Value& argument) {
-  const Format format = format_of(argument);
-  const Value x =
-      is_single(argument) ? clamp(ir, argument, -110, 90) : clamp(ir, argument, -750, 711);
-  const Value shifted = multiply_add(ir, x, x.like(std::numbers::log2e), x.like(format.shifter()));
-  const Value whole = ir.binary("fsub", shifted, x.like(format.shifter()));
-  const auto [high, low] = ln2_parts(x);
-  const Value rest =
-      multiply_add(ir, whole, x.like(-low), multiply_add(ir, whole, x.like(-high), x));
-  const Value fraction = polynomial(ir, rest, inverse_factorials(is_single(x) ? 7 : 13));
+/// exp(rest) * 2^n, for a `rest` of at most ln(2)/2 and the integer n in the low bits of `shifted`.
+Value scaled_exp(IrWriter& ir, const Value& rest, const Value& shifted) {
+  const Format format = format_of(rest);
+  const Value fraction = polynomial(ir, rest, inverse_factorials(is_single(rest) ? 7 : 13));
 
   // Two factors, each in range, reach both the denormals and infinity.
   const Value bits = ir.cast("bitcast", shifted, format.integer);
   const Value half = ir.binary("lshr", bits, bits.like(1));
   const auto power = [&](const Value& exponent) {
-    return from_exponent(ir, ir.binary("add", exponent, bits.like(format.bias)), x);
+    return from_exponent(ir, ir.binary("add", exponent, bits.like(format.bias)), rest);
   };
   return ir.binary("fmul", ir.binary("fmul", fraction, power(half)),
                    power(ir.binary("sub", bits, half)));
+}
+
+Value exp(IrWriter& ir, const Value& argument) {
+  const Value x =
+      is_single(argument) ? clamp(ir, argument, -110, 90) : clamp(ir, argument, -750, 711);
+  const Value shifter = x.like(format_of(x).shifter());
+  const Value shifted = multiply_add(ir, x, x.like(std::numbers::log2e), shifter);
+  const Value whole = ir.binary("fsub", shifted, shifter);
+  const auto [high, low] = ln2_parts(x);
+  return scaled_exp(
+      ir, multiply_add(ir, whole, x.like(-low), multiply_add(ir, whole, x.like(-high), x)),
+      shifted);
+}
+
+/// With x = 2^e m and m between sqrt(1/2) and sqrt(2), ln m = 2 atanh(s) for s = (m - 1)/(m + 1).
+Value log(IrWriter& ir, const Value& x) {
+  const Format format = format_of(x);
+  const double lift = format.fraction_bits + 1;  // enough to make a denormal normal
+  const Value is_tiny = ir.compare("fcmp olt", x, x.like(std::ldexp(1, 1 - format.bias)));
+  const Value normal = ir.select(is_tiny, ir.binary("fmul", x, x.like(std::exp2(lift))), x);
+  const Value bits = ir.cast("bitcast", normal, format.integer);
+  const Value places = bits.like(format.fraction_bits);
+  const Value lowest = ir.cast("bitcast", x.like(std::numbers::sqrt2 / 2), format.integer);
+  const Value exponent = ir.binary("ashr", ir.binary("sub", bits, lowest), places);
+  const Value m =
+      ir.cast("bitcast", ir.binary("sub", bits, ir.binary("shl", exponent, places)), x.type);
+  const Value e = ir.binary("fsub", ir.cast("sitofp", exponent, x.type),
+                            ir.select(is_tiny, x.like(lift), x.like(0)));
+
+  // 2 s = f - s f, which leaves the exact f as the leading term.
+  const Value f = ir.binary("fsub", m, x.like(1));
+  const Value s = ir.binary("fdiv", f, ir.binary("fadd", m, x.like(1)));
+  const Value square = ir.binary("fmul", s, s);
+  std::vector<double> series(is_single(x) ? 4 : 10);
+  for (size_t k = 0; k < series.size(); ++k) series[k] = 2.0 / static_cast<double>(2 * k + 3);
+  const Value tail =
+      ir.binary("fsub", ir.binary("fmul", square, polynomial(ir, square, series)), f);
+  const auto [high, low] = ln2_parts(x);
+  const Value small =
+      ir.binary("fadd", multiply_add(ir, s, tail, ir.binary("fmul", e, x.like(low))), f);
+  const Value result = multiply_add(ir, e, x.like(high), small);
+
+  const Value infinity = x.like(std::numeric_limits<double>::infinity());
+  const Value not_positive = ir.select(ir.compare("fcmp oeq", x, x.like(0)),
+                                       x.like(-std::numeric_limits<double>::infinity()),
+                                       x.like(std::numeric_limits<double>::quiet_NaN()));
+  return ir.select(ir.compare("fcmp ogt", x, x.like(0)),
+                   ir.select(ir.compare("fcmp oeq", x, infinity), x, result), not_positive);
 }
 
 Value call_each_lane(IrWriter& ir, Fn fn, const std::vector<Value>& operands) {
@@ -114,16 +158,31 @@ Value call_each_lane(IrWriter& ir, Fn fn, const std::vector<Value>& operands) {
 
 Value quick_exp2(IrWriter& ir, const Value& x) {
   const Format format = format_of(x);
-  const Value bounded = clamp(ir, x, -127, 128);
-  const Value shifter = x.like(format.shifter() + format.bias);
+  const Value bounded = is_single(x) ? clamp(ir, x, -127, 128) : clamp(ir, x, -1080, 1025);
+  const Value shifter = x.like(format.shifter() + (is_single(x) ? format.bias : 0));
   const Value shifted = ir.binary("fadd", bounded, shifter);
   const Value rest = ir.binary("fsub", bounded, ir.binary("fsub", shifted, shifter));
+  if (!is_single(x))
+    return scaled_exp(ir, ir.binary("fmul", rest, x.like(std::numbers::ln2)), shifted);
   // A minimax fit of 2^x on [-1/2, 1/2], exact at 0, with a relative error of 2e-9 before rounding.
   const Value fraction = polynomial(
       ir, rest,
       {1, 0.693147203, 0.240226479, 0.0555033247, 0.00961843736, 0.00133988744, 0.000153533619});
   return ir.binary("fmul", fraction,
                    from_exponent(ir, ir.cast("bitcast", shifted, format.integer), x));
+}
+
+Value small_angle(IrWriter& ir, const Value& x) {
+  const Value is_large =
+      ir.compare("fcmp ogt", ir.intrinsic("fabs", {x}), x.like(plan::largest_small_angle));
+  const std::string result = ir.slot(x.type_name());
+  ir.store(result, x);
+  ir.if_any(is_large, [&] {
+    const Value principal = call_each_lane(
+        ir, Fn::Atan2, {call_each_lane(ir, Fn::Sin, {x}), call_each_lane(ir, Fn::Cos, {x})});
+    ir.store(result, ir.select(is_large, principal, x));
+  });
+  return ir.load(result, x);
 }
 
 Value math_call(IrWriter& ir, Fn fn, const std::vector<Value>& operands) {
@@ -133,6 +192,7 @@ Value math_call(IrWriter& ir, Fn fn, const std::vector<Value>& operands) {
     case Fn::Floor:
     case Fn::Ceil:
     case Fn::Round: return ir.intrinsic(formulas::describe(fn).c_name, operands);
+    case Fn::Log: return log(ir, operands[0]);
     case Fn::Exp: return exp(ir, operands[0]);
     default: return call_each_lane(ir, fn, operands);
   }

@@ -8,7 +8,8 @@ namespace kernfold::cpu {
 
 Value math_call(IrWriter& ir, formulas::Fn fn, const std::vector<Value>& operands);
 
-/// See Code::QuickExp2.
+// See Code::QuickExp2 and Code::SmallAngle.
 Value quick_exp2(IrWriter& ir, const Value& x);
+Value small_angle(IrWriter& ir, const Value& x);
 
 }  // namespace kernfold::cpu

@@ -44,8 +44,11 @@ Tiling::Tiling(const Layout& layout, const plan::Problem& problem) {
   constexpr int64_t most_row_bytes = 4 << 20;
   const int64_t affordable =
       std::max(cache_bytes / row_bytes, std::min<int64_t>(4, most_row_bytes / row_bytes));
+  // Shorter tasks are a cheaper way than a split of the reduced axis to have enough of them.
+  const int64_t task_rows = std::clamp<int64_t>(problem.rows * problem.batches() / enough_tasks,
+                                                most_rows / 4, most_rows);
   chunks = std::max<int64_t>(
-      1, std::min(affordable, ceil_div(std::min(problem.rows, most_rows), layout.lanes)));
+      1, std::min(affordable, ceil_div(std::min(problem.rows, task_rows), layout.lanes)));
   tile_columns = std::clamp<int64_t>(cache_bytes / column_bytes / 8 * 8, 8, most_tile_columns);
   tile_columns =
       std::min(tile_columns, std::max<int64_t>(1, problem.blocks ? tile_columns : problem.columns));

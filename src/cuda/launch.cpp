@@ -157,9 +157,8 @@ Grid choose_grid(const Kernel& kernel, const plan::Problem& problem, const Sched
     // Blocks that need scratch memory take turns at it, so that it does not grow with the problem.
     constexpr int64_t scratch_budget = int64_t{160} << 20;
     grid.most_blocks = std::clamp<int64_t>(
-        scratch_budget / (footprint.scratch_bytes * schedule.threads), 1, 2 * wanted.enough);
+        scratch_budget / (footprint.scratch_bytes * schedule.threads), 1, 4 * wanted.enough);
     wanted.enough = std::min(wanted.enough, grid.most_blocks);
-    wanted.plenty = std::min(wanted.plenty, 4 * grid.most_blocks);
   }
   grid.split = choose_split(kernel.program, problem, wanted, forced.splits);
   grid.tasks *= grid.split.splits;

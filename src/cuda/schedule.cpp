@@ -110,9 +110,9 @@ Schedule choose_schedule(const plan::Program& program, const std::vector<Variant
 }
 
 plan::Parallelism parallelism(const Schedule& schedule, int64_t tasks, int multiprocessors) {
-  const int64_t enough = int64_t{multiprocessors} * schedulers_per_multiprocessor * 2 *
+  const int64_t enough = int64_t{multiprocessors} * schedulers_per_multiprocessor *
                          warps_per_scheduler * warp / schedule.threads;
-  return {.tasks = tasks, .enough = enough, .plenty = 8 * enough, .least_work = 640};
+  return {.tasks = tasks, .enough = enough, .task_cost = 300, .least_work = 640};
 }
 
 }  // namespace kernfold::cuda

@@ -24,6 +24,9 @@ constexpr std::string_view numbers_cuh =
 constexpr std::string_view addressing_cuh =
 #include "addressing.cuh.inc"
     ;
+constexpr std::string_view angles_cuh =
+#include "angles.cuh.inc"
+    ;
 constexpr std::string_view tiled_cuh =
 #include "tiled.cuh.inc"
     ;
@@ -167,7 +170,9 @@ class Printer {
       case Code::Call: return math(formulas::describe(instruction.fn).c_name);
       case Code::Select: return text("{} ? {} : {}", x[0], x[1], x[2]);
       case Code::Convert: return call(spelling(instruction.type));
-      case Code::QuickDiv: return call("quick_div");
+      case Code::QuickInverse: return call("quick_inverse");
+      case Code::SmallAngle:
+        return text("small_angle({}, {})", x[0], literal(Type::Float32, plan::largest_small_angle));
       case Code::QuickSqrt: return call("quick_sqrt");
       case Code::QuickRsqrt: return call("quick_rsqrt");
       case Code::QuickExp2: return call("quick_exp2");
@@ -242,6 +247,7 @@ std::string routines(const plan::Program& program, const Footprint& footprint) {
   code += printer.function("close_tile", "Row& row", program.close_tile);
   code += printer.function("merge", "Row& row, i64 place", program.merge);
   code += printer.function("finish", "Row& row, i64 place", program.finish);
+  if (code.find("small_angle(") != std::string::npos) code.insert(0, text("{}\n", angles_cuh));
   return code + printer.save_function();
 }
 

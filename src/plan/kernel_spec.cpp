@@ -63,6 +63,14 @@ bool suits_groups(const KernelSpec& spec, int64_t limit) {
          std::ranges::none_of(spec.nodes(), needs_scratch);
 }
 
+/// A loop over a long vector reads the row's components once for all the columns of a group.
+int group_for_long_folds(const KernelSpec& spec, int64_t limit) {
+  const auto is_long_fold = [&](formulas::NodeId id) {
+    return (*spec.graph)[id].op == Op::Fold && (*spec.graph)[id].count > limit;
+  };
+  return std::ranges::any_of(spec.nodes(), is_long_fold) ? 16 : 1;
+}
+
 double cost_of(const Routine& routine) {
   double cost = 0;
   for (const Instruction& instruction : routine) {
@@ -73,9 +81,10 @@ double cost_of(const Routine& routine) {
       case Code::Neg: break;
       case Code::Loop: cost += instruction.value * (3 + cost_of(instruction.body)); break;
       case Code::IfAny: cost += 1 + cost_of(instruction.body) / 32; break;
-      case Code::Call: cost += 20; break;
+      case Code::Call: cost += instruction.fn == formulas::Fn::Abs ? 0 : 20; break;
       case Code::Div: cost += 10; break;
-      case Code::QuickDiv:
+      case Code::QuickExp2: cost += instruction.type == Type::Float64 ? 20 : 1; break;
+      case Code::SmallAngle:
       case Code::QuickSqrt:
       case Code::QuickRsqrt: cost += 4; break;
       default: cost += 1;
@@ -106,6 +115,9 @@ Program assemble(const KernelSpec& spec) {
     if (suits_groups(spec, limit)) group = std::max(group, reducers.back()->preferred_group());
   }
 
+  if (suits_groups(spec, limit)) group = std::max(group, group_for_long_folds(spec, limit));
+  builder.update_group.set_columns(group);
+
   for (const auto& reducer : reducers) {
     reducer->start(builder.start);
     reducer->update(builder.update, 1);
@@ -117,7 +129,7 @@ Program assemble(const KernelSpec& spec) {
   Program program = builder.take();
   program.group = group;
   program.pair_cost = 1 + cost_of(group > 1 ? program.update_group : program.update) / group;
-  program.part_cost = 100 + cost_of(program.stage_row) + 2 * cost_of(program.merge);
+  program.part_cost = cost_of(program.stage_row) + 2 * cost_of(program.merge);
   for (const auto& reducer : reducers) program.part_cost += reducer->warm_up_cost();
   require_room_for_a_row(program);
   return program;

@@ -40,11 +40,13 @@ enum class Code : uint8_t {
   Convert,
   Call,  // the C library's `fn`
 
-  // Float32 only. Each is within 2 ulp, and may be exact.
-  QuickDiv,
+  // Each is within 2 ulp, and may be exact. Only QuickExp2 also takes float64.
+  QuickInverse,  // of a number from 2^-126 to 2^126 in size, or 0, an infinity or NaN
   QuickSqrt,
   QuickRsqrt,
-  QuickExp2,  // results below 2^-126 may be 0, and from 2^127 infinite
+  QuickExp2,   // in float32, results below 2^-126 may be 0, and from 2^127 infinite
+  SmallAngle,  // the operand up to `largest_small_angle` in size; else the same angle from -pi to
+               // pi
 
   // Instructions only.
   Load,          // array[operand 0], of column number `column` in a group
@@ -62,6 +64,8 @@ enum class Code : uint8_t {
   Read,
   Earlier,
 };
+
+constexpr double largest_small_angle = 0x1p15;
 
 struct Instruction {
   Code code = Code::Constant;

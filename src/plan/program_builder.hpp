@@ -31,6 +31,7 @@ class RoutineBuilder {
   /// See Code::IfAny.
   void if_any(Scalar condition, const std::function<void()>& body);
 
+  void set_columns(int columns) { columns_ = columns; }
   Routine take() { return std::move(open_.front().code); }
 
  private:
@@ -65,6 +66,7 @@ class RoutineBuilder {
 
   ProgramBuilder& program_;
   Level level_;
+  int columns_ = 1;
   std::vector<Block> open_{1};
   std::map<Key, Placed> placed_;
   std::map<int, int> array_filled_by_;  // by counter

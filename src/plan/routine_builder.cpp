@@ -206,29 +206,39 @@ int RoutineBuilder::emit_fold(Scalar fold, int column) {
   ScalarPool& pool = program_.pool();
   const auto length = static_cast<int64_t>(fold.node().value);
   const bool adds = fold.node().fn == formulas::Fn::Add;
-  const auto accumulator = [&] {
-    const int array = program_.add_array({.type = fold.type()});
-    store(array, Index(), fold.like(adds ? 0 : std::numeric_limits<double>::infinity()));
+  // One loop serves every column of the group, each with an accumulator of its own.
+  const int columns = varies_with_column(fold.level()) ? columns_ : 1;
+  const auto accumulators = [&] {
+    const int array = program_.add_array({.type = fold.type(), .length = columns});
+    for (int c = 0; c < columns; ++c)
+      store(array, c, fold.like(adds ? 0 : std::numeric_limits<double>::infinity()));
     return array;
   };
-  const auto include = [&](int array, Scalar term) {
-    store(array, Index(), adds ? load(array) + term : minimum(load(array), term));
+  const auto include = [&](int array, const std::function<Scalar(int)>& term) {
+    for (int c = 0; c < columns; ++c) {
+      const Scalar so_far = load(array, c);
+      store(array, c, adds ? so_far + term(c) : minimum(so_far, term(c)));
+    }
   };
   const auto fold_range = [&](Scalar begin, Scalar end) {
-    const int array = accumulator();
+    const int array = accumulators();
     count(fold.operand(0), begin, end, static_cast<double>(std::min(length, block)),
-          [&] { include(array, at_column(fold.operand(1), column)); });
-    return load(array);
+          [&] { include(array, [&](int c) { return at_column(fold.operand(1), c); }); });
+    return array;
   };
-  if (length <= block) return emit(fold_range(pool.integer(0), pool.integer(length)));
 
-  const int total = accumulator();
-  loop(ceil_div(length, block), [&](const Index& number) {
-    const Scalar end = (number * block + block).scalar(pool);
-    include(total, fold_range((number * block).scalar(pool),
-                              select(less(end, pool.integer(length)), end, pool.integer(length))));
-  });
-  return emit(load(total));
+  const Scalar last = pool.integer(length);
+  const int totals = length <= block ? fold_range(pool.integer(0), last) : accumulators();
+  if (length > block) {
+    loop(ceil_div(length, block), [&](const Index& number) {
+      const Scalar end = (number * block + block).scalar(pool);
+      const int part =
+          fold_range((number * block).scalar(pool), select(less(end, last), end, last));
+      include(totals, [&](int c) { return load(part, c); });
+    });
+  }
+  for (int c = 0; c < columns; ++c) define({fold.id, c}, emit(load(totals, c)), open_.size() - 1);
+  return placed_.at({fold.id, column}).value;
 }
 
 int RoutineBuilder::emit_table(Scalar table, int column) {

@@ -1,5 +1,6 @@
 #include "plan/scalar_math.hpp"
 
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -44,7 +45,35 @@ Scalar quick_quotient(Scalar a, Scalar b) {
   if (b.level() == Level::Parameters) return quick_product(a, b.like(1) / b);
   if (a.is(Code::Neg)) return -quick_quotient(a.operand(0), b);
   if (a.type() != Type::Float32 || a.constant() == 0.0) return a / b;
-  return operation(Code::QuickDiv, a, b);
+  // The reciprocal unit knows no denormals, so divisors at either end of the range are scaled.
+  const Scalar size = call(Fn::Abs, b);
+  const Scalar scale = select(less(size, b.like(0x1p-126)), b.like(0x1p24),
+                              select(less(b.like(0x1p126), size), b.like(0.25), b.like(1)));
+  return (a * scale) * operation(Code::QuickInverse, b * scale);
+}
+
+/// A polynomial over a whole period, so that a sine and a cosine share the reduction of their angle
+/// and need no quadrant. The error is 5e-7: relative near the angle 0, and otherwise absolute.
+Scalar quick_sine_or_cosine(Fn fn, Scalar x) {
+  // Minimax fits, in the square of the angle, of sin(x)/x and cos(x) up to slightly past pi.
+  constexpr std::array sine{
+      1.0,           -0.166666661, 0.00833332284, -0.000198405824, 2.75365669e-06, -2.47337864e-08,
+      1.36259346e-10};
+  constexpr std::array cosine{
+      1.0,           -0.499999921, 0.0416665121, -0.00138878753, 2.47709506e-05, -2.70864622e-07,
+      1.72643597e-09};
+  constexpr double period = 2 * std::numbers::pi;
+  constexpr double period_high = static_cast<float>(period);
+  const auto fma = [&](Scalar a, Scalar b, Scalar c) { return operation(Code::Fma, a, b, c); };
+  const Scalar small = operation(Code::SmallAngle, x);
+  const Scalar rounder = x.like(0x1.8p23);
+  const Scalar turns = fma(small, x.like(1 / period), rounder) - rounder;
+  const Scalar angle =
+      fma(turns, x.like(period_high - period), fma(turns, x.like(-period_high), small));
+  const auto& series = fn == Fn::Sin ? sine : cosine;
+  Scalar total = x.like(series.back());
+  for (size_t k = series.size() - 1; k-- > 0;) total = fma(total, angle * angle, x.like(series[k]));
+  return fn == Fn::Sin ? total * angle : total;
 }
 
 Scalar whole_power(Scalar x, int exponent) {
@@ -102,18 +131,20 @@ Scalar apply(Fn fn, std::span<const Scalar> operands, bool may_approximate) {
       return zero_at_zero(quick_float ? operation(Code::QuickRsqrt, x)
                                       : x.like(1) / call(Fn::Sqrt, x));
     case Fn::Exp: {
-      if (!quick_float) return call(fn, x);
+      if (!quick_float) return exp_or_zero(x, quick);
       // Squaring exp(x/2) reaches the denormals that QuickExp2 flushes, in one instruction.
       const Scalar root = operation(Code::QuickExp2, scaled(std::numbers::log2e / 2, x));
       return root * root;
     }
+    case Fn::Sin:
+    case Fn::Cos: return quick_float ? quick_sine_or_cosine(fn, x) : call(fn, x);
     case Fn::Rounded: return operation(Code::Convert, x);
     default: return call(fn, x, y);
   }
 }
 
 Scalar exp_or_zero(Scalar x, bool may_approximate) {
-  if (!may_approximate || x.type() != Type::Float32) return call(Fn::Exp, x);
+  if (!may_approximate) return call(Fn::Exp, x);
   return operation(Code::QuickExp2, scaled(std::numbers::log2e, x));
 }
 

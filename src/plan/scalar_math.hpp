@@ -8,10 +8,11 @@
 namespace kernfold::plan {
 
 /// With `may_approximate`, a value computed for each pair may be a few ulp off, over the whole
-/// range of its type. Values staged out of the pair loop are never approximated.
+/// range of its type, or exact for an argument that is. Functions of a row or a column alone are
+/// never approximated.
 Scalar apply(formulas::Fn fn, std::span<const Scalar> operands, bool may_approximate);
 
-/// exp(x), for a term that is negligible if it is denormal.
+/// exp(x), for a term that is negligible if it is a float32 denormal.
 Scalar exp_or_zero(Scalar x, bool may_approximate);
 
 }  // namespace kernfold::plan

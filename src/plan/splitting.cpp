@@ -1,6 +1,7 @@
 #include "plan/splitting.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/arithmetic.hpp"
 
@@ -16,13 +17,16 @@ int64_t choose_splits(const Program& program, const Problem& problem,
   const double work = static_cast<double>(columns) * program.pair_cost;
   if (parallelism.tasks == 0 || work < 4 * parallelism.least_work) return 1;
 
-  const auto splits_for = [&](int64_t tasks, double least_work) {
-    return std::min(ceil_div(tasks, parallelism.tasks), static_cast<int64_t>(work / least_work));
-  };
-  // An idle device makes any split pay; a busy one, only a split whose overhead is small.
-  const int64_t wanted = std::max(
-      {splits_for(parallelism.enough, std::max(parallelism.least_work, program.part_cost / 8)),
-       splits_for(parallelism.plenty, 40 * program.part_cost), ceil_div(columns, longest_part)});
+  // With S splits the time is about (work / S + overhead) * (S / shortfall + imbalance), where the
+  // imbalance is the share of the device's tasks that are still running when it starts to idle.
+  constexpr double imbalance = 0.25;
+  const double overhead = parallelism.task_cost + program.part_cost;
+  const double shortfall =
+      static_cast<double>(parallelism.enough) / static_cast<double>(parallelism.tasks);
+  const double quickest = std::max(shortfall, std::sqrt(work / overhead * imbalance * shortfall));
+  const double most = work / std::max(parallelism.least_work, overhead / 8);
+  const int64_t wanted =
+      std::max(static_cast<int64_t>(std::min(quickest, most)), ceil_div(columns, longest_part));
   const int64_t bytes_each =
       std::max<int64_t>(1, problem.batches() * problem.rows * program.state_bytes());
   return std::max<int64_t>(1, std::min({wanted, columns, most_state_bytes / bytes_each}));

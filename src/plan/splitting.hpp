@@ -14,8 +14,8 @@ namespace kernfold::plan {
 struct Parallelism {
   int64_t tasks = 0;   // without splitting
   int64_t enough = 0;  // tasks that keep the whole device busy
-  int64_t plenty = 0;  // tasks so many that the last ones to end leave it idle only briefly
-  /// Less work than this, in instructions of one row, is quicker done than shared.
+  /// In instructions of one row: what starting a task costs, and the least work worth sharing.
+  double task_cost = 0;
   double least_work = 0;
 };
 

@@ -83,10 +83,27 @@ def test_functions_to_the_last_bits(device, dtype, name, low, high):
     expected = torch.tensor(
         [getattr(math, name.lower())(value) for value in x[:, 0].tolist()], dtype=torch.float64
     )
-    routine = genred(f"{name}(x*y)", XY, use_fast_math=name != "Exp")
+    routine = genred(f"{name}(x*y)", XY, use_fast_math=False)
     actual = routine(x.to(device), column([1], device, dtype))[:, 0].cpu().double()
     info = torch.finfo(dtype)
     torch.testing.assert_close(actual, expected, rtol=2 * info.eps, atol=2 * info.tiny * info.eps)
+
+
+@pytest.mark.parametrize(("dtype", "limit"), [(torch.float32, 110), (torch.float64, 780)])
+def test_quick_exp_is_that_of_a_neighbouring_argument(device, dtype, limit):
+    x = torch.linspace(-limit, limit, 200_001, dtype=dtype, device=device)[:, None]
+    actual, exact = genred("Exp(x*y)", XY)(x, column([1], device, dtype)), x.double().exp()
+    info = torch.finfo(dtype)
+    allowed = (4 + x.abs().double()) * info.eps * exact + info.tiny * info.eps
+    assert (((actual - exact).abs() <= allowed) | (actual == exact.to(dtype))).all()
+
+
+@pytest.mark.parametrize("name", ["Sin", "Cos"])
+@pytest.mark.parametrize("largest", [1e-20, 1, 10, 3e4, 1e30])
+def test_quick_sine_and_cosine(device, name, largest):
+    x = torch.linspace(-largest, largest, 200_000, device=device)[:, None]
+    actual = genred(f"{name}(x*y)", XY)(x, column([1], device))
+    assert_close(actual, getattr(x.double(), name.lower())(), 2**-20)
 
 
 def test_quotients_at_both_ends_of_the_range(device):

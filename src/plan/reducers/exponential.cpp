@@ -1,8 +1,9 @@
 // Log-sum-exp and softmax: sums of exp(f - shift) * weight.
 //
-// The shift follows the maximum only once that is more than `slack` ahead. Following each new
-// maximum would cost more and, on sorted data, add a rounding error for every column. The shift is
-// always finite, so infinite terms give 0 or inf and never inf - inf.
+// The shift moves up to the maximum only when terms grow large. Following each new maximum would
+// cost more and, on sorted data, add a rounding error for every column. The shift is always finite,
+// so infinite terms give 0 or inf and never inf - inf.
+#include <algorithm>
 #include <limits>
 
 #include "plan/reducers/running_sums.hpp"
@@ -14,7 +15,8 @@ namespace {
 using formulas::Fn;
 using formulas::Result;
 
-constexpr double slack = 1;
+constexpr double largest_mean_term = 3;
+constexpr double infinity = std::numeric_limits<double>::infinity();
 
 class Exponential : public Reducer {
  public:
@@ -24,48 +26,69 @@ class Exponential : public Reducer {
         largest_finite_(context.number(context.spec.numerics.real() == Type::Float32
                                            ? std::numeric_limits<float>::max()
                                            : std::numeric_limits<double>::max())),
-        maximum_(context.add_state(largest_finite_.type(), 1)),
-        shift_(context.add_state(largest_finite_.type(), 1)) {}
+        shift_(context.add_state(largest_finite_.type(), 1)) {
+    if (std::ranges::count(context.term.targets, Result::MaxAndSums,
+                           &formulas::Term::Target::result) > 0) {
+      maximum_ = context.add_state(largest_finite_.type(), 1);
+    }
+  }
 
   int preferred_group() const override { return 8; }
 
   void start(RoutineBuilder& code) override {
     sums_.start(code);
-    code.store(maximum_, Index(), context_.number(-std::numeric_limits<double>::infinity()));
+    if (maximum_ >= 0) code.store(maximum_, Index(), context_.number(-infinity));
     code.store(shift_, Index(), -largest_finite_);
   }
 
   void update(RoutineBuilder& code, int columns) override {
-    std::vector<Scalar> exponents;
-    Scalar maximum = code.load(maximum_);
-    for (int column = 0; column < columns; ++column) {
-      exponents.push_back(apply(Fn::Rounded, std::array{context_.value({}, column)}, false));
-      maximum = operation(Code::Larger, maximum, exponents.back());
-    }
-    code.store(maximum_, Index(), maximum);
-    const Scalar old_shift = code.load(shift_);
-    const Scalar is_ahead = less(old_shift + context_.number(slack), maximum);
-    code.if_any(is_ahead, [&] {
+    std::vector<Scalar> exponents(columns);
+    for (int c = 0; c < columns; ++c)
+      exponents[c] = apply(Fn::Rounded, std::array{context_.value({}, c)}, false);
+    const auto largest = [&](Scalar so_far) {
+      for (const Scalar exponent : exponents) so_far = operation(Code::Larger, so_far, exponent);
+      return so_far;
+    };
+    if (maximum_ >= 0) code.store(maximum_, Index(), largest(code.load(maximum_)));
+
+    // The terms, and then their total.
+    const int terms =
+        context_.builder.add_array({.type = largest_finite_.type(), .length = columns + 1});
+    const auto exponentiate = [&](Scalar shift) {
+      Scalar total = context_.number(0);
+      for (int c = 0; c < columns; ++c) {
+        const Scalar term = exp_of_term(exponents[c] - shift);
+        code.store(terms, c, term);
+        total = total + term;
+      }
+      code.store(terms, columns, total);
+      return total;
+    };
+    const Scalar has_grown =
+        less(context_.number(largest_mean_term * columns), exponentiate(code.load(shift_)));
+    code.if_any(has_grown, [&] {
       const Scalar from = code.load(shift_);
-      move_shift(code, from, select(is_ahead, finite(code.load(maximum_)), from));
+      const Scalar to = select(has_grown, finite(largest(from)), from);
+      move_shift(code, from, to);
+      exponentiate(to);
     });
 
-    const Scalar shift = code.load(shift_);
     code.each(sums_.length(), [&](const Index& k) {
       const Scalar weight = context_.formula.component(context_.term.weight, k);
-      std::vector<Scalar> terms(columns);
-      for (int column = 0; column < columns; ++column) {
-        terms[column] = exp_of_term(exponents[column] - shift) * at_column(weight, column);
-      }
-      sums_.add(code, k, terms);
+      if (weight.constant() == 1.0) return sums_.add(code, k, {code.load(terms, columns)});
+      std::vector<Scalar> weighted(columns);
+      for (int c = 0; c < columns; ++c) weighted[c] = code.load(terms, c) * at_column(weight, c);
+      sums_.add(code, k, weighted);
     });
   }
 
   void close_tile(RoutineBuilder& code) override { sums_.close_tile(code); }
 
   void merge(RoutineBuilder& code) override {
-    const Scalar maximum = code.load(maximum_);
-    code.store(maximum_, Index(), operation(Code::Larger, maximum, code.load_incoming(maximum_)));
+    if (maximum_ >= 0) {
+      const Scalar maximum = code.load(maximum_);
+      code.store(maximum_, Index(), operation(Code::Larger, maximum, code.load_incoming(maximum_)));
+    }
     const Scalar own = code.load(shift_);
     const Scalar incoming = code.load_incoming(shift_);
     const Scalar shift = operation(Code::Larger, own, incoming);
@@ -86,6 +109,13 @@ class Exponential : public Reducer {
         code.each(sums_.length() - 1, [&](const Index& k) {
           code.store(output, k, sums_.total(code, k + 1) / normaliser);
         });
+      } else if (target.first == Result::ShiftAndSums) {
+        const Scalar first = sums_.total(code, 0);
+        const Scalar has_terms =
+            either(less(-largest_finite_, shift), less(first.like(0), call(Fn::Abs, first)));
+        code.store(output, Index(), select(has_terms, shift, context_.number(-infinity)));
+        code.each(sums_.length(),
+                  [&](const Index& k) { code.store(output, k + 1, sums_.total(code, k)); });
       } else {
         const Scalar maximum = code.load(maximum_);
         const Scalar factor = rescaling(shift, operation(Code::Larger, shift, finite(maximum)));
@@ -120,8 +150,8 @@ class Exponential : public Reducer {
   ReducerContext context_;
   RunningSums sums_;
   Scalar largest_finite_;
-  int maximum_;
   int shift_;
+  int maximum_ = -1;
 };
 
 }  // namespace

@@ -50,7 +50,7 @@ class Extreme : public Reducer {
   double warm_up_cost() const override {
     const auto k = static_cast<double>(k_);
     const double insertion = uses_heap_ ? 40.0 * std::bit_width(static_cast<uint64_t>(k_)) : 7 * k;
-    return k_ == 1 ? 0 : static_cast<double>(dim_) * 32 * 4 * k * insertion;
+    return k_ == 1 ? 0 : static_cast<double>(dim_) * 32 * 8 * k * insertion;
   }
 
   void start(RoutineBuilder& code) override {
@@ -73,7 +73,7 @@ class Extreme : public Reducer {
       const auto offer_all = [&] {
         for (const Entry& entry : entries) offer(code, d, entry, smaller);
       };
-      if (columns == 1) return offer_all();
+      if (columns == 1 || k_ == 1) return offer_all();
       const Entry threshold = worst(code, d);
       Scalar any = pool_.constant(Type::Bool, 0);
       for (const Entry& entry : entries) any = either(any, smaller(entry, threshold));

@@ -10,12 +10,24 @@ SumScheme scheme_of(const KernelSpec& spec) {
   return spec.numerics.scheme == SumScheme::Auto ? SumScheme::Block : spec.numerics.scheme;
 }
 
+/// A complex product's part is a*b + c*d, and adding its halves in turn takes two fused operations.
+Scalar accumulate(Scalar sum, Scalar term, bool may_reorder) {
+  const auto is_product = [&](size_t k) {
+    return term.operand(k).is(Code::Mul) && term.operand(k).level() == Level::Pair;
+  };
+  if (!may_reorder || !(term.is(Code::Add) || term.is(Code::Sub)) || !is_product(0) ||
+      !is_product(1))
+    return sum + term;
+  return operation(term.node().code, sum + term.operand(0), term.operand(1));
+}
+
 }  // namespace
 
 RunningSums::RunningSums(const ReducerContext& context, int64_t length)
     : length_(length),
       type_(context.spec.numerics.sums_in_float64 ? Type::Float64 : context.spec.numerics.real()),
       scheme_(scheme_of(context.spec)),
+      fast_math_(context.spec.numerics.fast_math && context.spec.reduces),
       zero_(context.builder.pool().constant(type_, 0)),
       total_(context.add_state(type_, length)) {
   if (scheme_ == SumScheme::Direct) return;
@@ -49,7 +61,7 @@ void RunningSums::add(RoutineBuilder& code, const Index& k,
   }
   const int array = scheme_ == SumScheme::Block ? extra_ : total_;
   Scalar sum = code.load(array, k);
-  for (const Scalar term : terms) sum = sum + convert(term, type_);
+  for (const Scalar term : terms) sum = accumulate(sum, convert(term, type_), fast_math_);
   code.store(array, k, sum);
 }
 
