@@ -63,7 +63,7 @@ constexpr auto missing_symbols = std::to_array<Missing>({
 });
 
 constexpr auto symbols = std::to_array<std::string_view>(
-    {"**", "<=", ">=", "+", "-", "*", "/", "|", "<", ">", "(", ")", "[", "]", ",", ":"});
+    {"**", "<=", ">=", "+", "-", "*", "/", "|", "<", ">", "(", ")", "[", "]", ",", ":", "=", ";"});
 
 }  // namespace
 

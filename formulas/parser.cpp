@@ -1,6 +1,7 @@
 #include "formulas/parser.hpp"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "base/format.hpp"
@@ -31,18 +32,17 @@ class Parser {
       : source_(source), graph_(graph), variables_(variables), token_(next_token(source, 0)) {}
 
   Expr whole_formula() {
-    const Token first = token_;
-    const Value value = comparison();
+    while (sees_definition()) definition();
+    const Expr value = expression();
     if (token_.kind != Token::Kind::End) unexpected("an operator or the end of the formula");
-    return at(first, [&] { return value.formula(); }).formula();
+    return value;
   }
 
  private:
   using Symbols = std::initializer_list<std::string_view>;
 
-  Token advance() {
-    return std::exchange(token_, next_token(source_, token_.offset + token_.spelling.size()));
-  }
+  Token following() const { return next_token(source_, token_.offset + token_.spelling.size()); }
+  Token advance() { return std::exchange(token_, following()); }
 
   bool sees(Symbols symbols) const {
     return token_.kind == Token::Kind::Symbol && std::ranges::count(symbols, token_.spelling) > 0;
@@ -84,6 +84,29 @@ class Parser {
       left = combine(symbol, left, (this->*operand)());
     }
     return left;
+  }
+
+  bool sees_definition() const {
+    return token_.kind == Token::Kind::Name && following().spelling == "=";
+  }
+
+  /// name = expression;
+  void definition() {
+    const Token name = advance();
+    if (variables_.position_of(name.spelling) || defined_.contains(name.spelling)) {
+      fail_at(source_, name.offset,
+              text("{} already has a meaning; choose another name", quoted(name.spelling)));
+    }
+    advance();
+    const Expr value = expression();
+    if (!accept(";")) unexpected("an operator, or ';' and then the rest of the formula");
+    defined_.emplace(name.spelling, value);
+  }
+
+  Expr expression() {
+    const Token first = token_;
+    const Value value = comparison();
+    return at(first, [&] { return value.formula(); }).formula();
   }
 
   /// As in Python, a < b < c means a < b and b < c.
@@ -186,6 +209,9 @@ class Parser {
   }
 
   Value named(const Token& name) {
+    if (const auto found = defined_.find(name.spelling); found != defined_.end()) {
+      return {found->second, {}};
+    }
     if (const auto position = variables_.position_of(name.spelling)) {
       if (sees({"("})) {
         fail_at(source_, name.offset,
@@ -210,6 +236,7 @@ class Parser {
       for (const Operator& op : operators()) known.push_back(op.name);
     } else {
       known = variables_.names();
+      for (const auto& [defined, value] : defined_) known.push_back(defined);
     }
     std::string remedy = suggestion(name.spelling, known);
     if (name.spelling == "Vi" || name.spelling == "Vj" || name.spelling == "Pm") {
@@ -228,6 +255,7 @@ class Parser {
   Graph& graph_;
   Variables& variables_;
   Token token_;
+  std::map<std::string_view, Expr> defined_;
   int64_t depth_ = 0;
 };
 
