@@ -117,6 +117,20 @@ void bind_reduction(nb::module_& module) {
                shapes.push_back(output.trailing_shape);
              return shapes;
            })
+      .def("output_kinds",
+           [](const Reduction& reduction) {
+             nb::list kinds;
+             for (const formulas::Output& output : Computation::of(reduction).pipeline().outputs) {
+               kinds.append(nb::make_tuple(static_cast<int>(output.slot.category),
+                                           static_cast<int>(output.slot.element),
+                                           output.shaped_like));
+             }
+             return kinds;
+           })
+      .def("pair_axes",
+           [](const Reduction& reduction) {
+             return Computation::of(reduction).pipeline().layout == formulas::Layout::Dense ? 2 : 1;
+           })
       .def("real_outputs",
            [](const Reduction& reduction) { return Computation::of(reduction).real_outputs(); })
       .def("saved_count",
@@ -135,6 +149,13 @@ void bind_reduction(nb::module_& module) {
 void bind_environment(nb::module_& module) {
   module.attr("version") = version();
   module.def("add_package_folders", runtime::add_package_folders);
+  module.def("cache_folder", [] {
+    const std::string& folder = runtime::store().options().folder;
+    return nb::bytes(folder.data(), folder.size());
+  });
+  module.def("set_cache_folder",
+             [](const nb::bytes& folder) { runtime::set_cache_folder(folder.c_str()); });
+  module.def("clear_cache", runtime::clear_cache, nb::call_guard<Unlocked>());
   module.def("loaded_kernels", [] {
     nb::list kernels;
     for (const KernelInfo& kernel : loaded_kernels()) {
@@ -144,14 +165,16 @@ void bind_environment(nb::module_& module) {
     return kernels;
   });
   module.def("why_no_gpu", cuda::why_no_gpu, nb::call_guard<Unlocked>());
-  module.def("run_command", [](const std::vector<nb::bytes>& words) {
-    std::vector<const char*> argv(words.size());
-    std::ranges::transform(words, argv.begin(), &nb::bytes::c_str);
-    runtime::set_log_handler({});
-    const int status = detail::run_command(static_cast<int>(argv.size()), argv.data());
-    hold_messages();
-    return status;
-  });
+  module.def(
+      "run_command", [](const std::vector<nb::bytes>& words, const nb::bytes& drop_in_folder) {
+        std::vector<const char*> argv(words.size());
+        std::ranges::transform(words, argv.begin(), &nb::bytes::c_str);
+        runtime::set_log_handler({});
+        const int status =
+            detail::run_command(static_cast<int>(argv.size()), argv.data(), drop_in_folder.c_str());
+        hold_messages();
+        return status;
+      });
 }
 
 }  // namespace

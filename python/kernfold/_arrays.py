@@ -1,7 +1,16 @@
-"""Telling arguments apart, without importing a framework."""
+"""What NumPy and PyTorch spell differently, without importing PyTorch."""
 
 import numbers
+import operator
 import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kernfold._errors import ArgumentError
+
+Array: TypeAlias = Any
+"""A NumPy array or a PyTorch tensor."""
 
 
 def is_tensor(value: object) -> bool:
@@ -10,11 +19,85 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) or is_tensor(value)
+
+
+def is_compiling() -> bool:
+    """Whether torch.compile is tracing. It can follow Python, but nothing in `_core`."""
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.compiler.is_compiling()
+
+
+def is_autocasting() -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and torch._C._is_any_autocast_enabled()
+
+
+def library_of(array: Array) -> Any:
+    """The module, for the functions that both libraries spell alike."""
+    return sys.modules["torch"] if is_tensor(array) else np
+
+
+def dtype_name(dtype: object) -> str:
+    return dtype.name if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch.")
+
+
+def converted(array: Array, dtype: str) -> Array:
+    if is_tensor(array):
+        return array.to(getattr(library_of(array), dtype))
+    return array.astype(dtype, copy=False)
+
+
+def array_like(like: Array, values: object) -> Array:
+    """`values` in the library, dtype and device of `like`."""
+    return like.new_tensor(values) if is_tensor(like) else np.asarray(values, like.dtype)
+
+
+def on_host(values: object) -> Array:
+    """A NumPy array of the values, which waits for a tensor's GPU."""
+    tensor: Any = values
+    return tensor.numpy(force=True) if is_tensor(values) else np.asarray(values)
+
+
+def is_complex(array: Array) -> bool:
+    return bool(array.dtype.kind == "c" if isinstance(array, np.ndarray) else array.is_complex())
+
+
+def as_pairs(array: Array) -> Array:
+    """(..., n) complex numbers as (..., 2n) real ones."""
+    if isinstance(array, np.ndarray):
+        return np.ascontiguousarray(array).view(array.real.dtype)
+    pairs = library_of(array).view_as_real(array.resolve_conj())
+    return pairs.flatten(-2) if array.ndim else pairs
+
+
+def as_complex(pairs: Array) -> Array:
+    """(..., 2n) contiguous real numbers as (..., n) complex ones."""
+    if pairs.dtype.itemsize < 4:
+        pairs = converted(pairs, "float32")
+    if isinstance(pairs, np.ndarray):
+        return pairs.view(np.result_type(pairs.dtype, np.complex64))
+    return library_of(pairs).view_as_complex(pairs.unflatten(-1, (pairs.shape[-1] // 2, 2)))
+
+
 def as_number(value: object, name: str, library: str) -> float:
     """An argument that is not one of the call's arrays must be a real number."""
+    if type(value) is float:
+        return value
     if isinstance(value, numbers.Real):
         return float(value)
     raise wrong_type(f"argument '{name}'", f"{library} or a number", value)
+
+
+def as_integer(value: Any, name: str) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise wrong_type(name, "an integer", value) from None
+    if abs(number) >= 2**31:
+        raise ArgumentError(f"{name}: {number} is past the limit of 2**31")
+    return number
 
 
 def wrong_type(what: str, expected: str, value: object) -> TypeError:

@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 
 from kernfold import _numpy
-from kernfold._arrays import is_tensor
+from kernfold._arrays import is_compiling, is_tensor
 from kernfold._errors import ArgumentError
-from kernfold._routine import Options, Routine
+from kernfold._options import Options
+from kernfold._routine import Routine
 
 
-def run(
-    routine: Routine, args: Sequence[Any], options: Options, out: Sequence[Any] | None
-) -> Sequence[Any]:
-    if len(args) != len(routine.names):
-        names = ", ".join(routine.names)
-        raise ArgumentError(f"expected {len(routine.names)} arguments ({names}), got {len(args)}")
+def run(routine: Routine, args: Sequence[Any], options: Options, out: Any = None) -> Sequence[Any]:
+    require_count(routine.names, args)
+    if out is not None and not isinstance(out, tuple | list):
+        out = (out,)
     for argument in args:
         if isinstance(argument, np.ndarray):
             break
@@ -28,8 +27,19 @@ def run(
     return _numpy.run(routine, args, options, out)
 
 
+def require_count(names: Sequence[str], args: Sequence[Any]) -> None:
+    if len(args) != len(names):
+        listed = ", ".join(names)
+        raise ArgumentError(f"expected {len(names)} arguments ({listed}), got {len(args)}")
+
+
+def is_traced(args: Sequence[Any]) -> bool:
+    """Whether the call is to become an operator in a graph of torch.compile."""
+    return is_compiling() and any(is_tensor(argument) for argument in args)
+
+
 @functools.cache
 def _torch_adapter() -> Callable[..., Sequence[Any]]:
-    from kernfold import _autograd
+    from kernfold._torch import autograd
 
-    return _autograd.run
+    return autograd.run

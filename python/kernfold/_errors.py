@@ -28,18 +28,23 @@ class InternalError(Error, RuntimeError):
 
 
 class KernfoldWarning(UserWarning):
-    """The result is right, but something deserves attention."""
+    """The call went through, but something deserves attention."""
 
 
-def warn(message: str) -> None:
+class ConvergenceWarning(KernfoldWarning):
+    """A solver stopped short of the accuracy that was asked for."""
+
+
+def warn(message: str, category: type[KernfoldWarning] = KernfoldWarning) -> None:
     """Warns at the line of the user's that led here."""
-    package = os.path.dirname(__file__) + os.sep
+    files = (__file__, getattr(sys.modules.get("torch"), "__file__", None) or __file__)
+    packages = tuple(os.path.dirname(file) + os.sep for file in files)
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(package):
+    while frame is not None and frame.f_code.co_filename.startswith(packages):
         frame = frame.f_back
         level += 1
-    warnings.warn(message, KernfoldWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 def inform(message: str) -> None:

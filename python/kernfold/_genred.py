@@ -3,46 +3,21 @@
 from __future__ import annotations
 
 import copy
-import operator
 from collections.abc import Sequence
 from typing import Any
 
-from kernfold import _dispatch
-from kernfold._arrays import wrong_type
-from kernfold._core import Backend, Step
-from kernfold._errors import ArgumentError, FormulaError, warn
-from kernfold._routine import Description, Options, Routine, checked, routine_for
-from kernfold._sparsity import checked_pairs, checked_ranges
-
-_GPU_NAMES = [f"GPU_{axes}D{where}" for axes in "12" for where in ("", "_device", "_host")]
-_BACKENDS = {"auto": Backend.AUTO, "CPU": Backend.CPU} | dict.fromkeys(
-    ["GPU", *_GPU_NAMES], Backend.GPU
+from kernfold import _dispatch, _pickling
+from kernfold._arrays import as_integer, is_compiling, wrong_type
+from kernfold._errors import warn
+from kernfold._options import call_options
+from kernfold._routine import (
+    Derivatives,
+    Description,
+    Routine,
+    accumulator_of,
+    checked,
+    routine_for,
 )
-_PLAIN_OPTIONS = {name: Options(backend) for name, backend in _BACKENDS.items()}
-_PICKLE_VERSION = 1
-
-
-def call_options(backend: str, device_id: int | None, ranges: Any, pairs: Any) -> Options:
-    if backend not in _BACKENDS:
-        raise ArgumentError(f"backend: expected one of {', '.join(_BACKENDS)}, got {backend!r}")
-    if ranges is None and pairs is None and device_id in (-1, None):
-        return _PLAIN_OPTIONS[backend]
-    return Options(
-        _BACKENDS[backend],
-        -1 if device_id is None else _small_integer(device_id, "device_id"),
-        None if ranges is None else checked_ranges(ranges),
-        None if pairs is None else checked_pairs(pairs),
-    )
-
-
-def _small_integer(value: Any, name: str) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise wrong_type(name, "an integer", value) from None
-    if abs(number) >= 2**31:
-        raise ArgumentError(f"{name}: {number} is past the limit of 2**31")
-    return number
 
 
 def _text(value: object, name: str) -> str:
@@ -90,26 +65,23 @@ class Genred:
     ) -> None:
         if dtype is not None or cuda_type is not None:
             warn("dtype and cuda_type are ignored: the arrays give the dtype")
-        if use_double_acc:
-            if dtype_acc != "auto":
-                raise FormulaError("give either dtype_acc or use_double_acc, not both")
-            dtype_acc = "float64"
         if isinstance(aliases, str):
             raise wrong_type("aliases", "a list of strings", aliases)
         self._description = Description(
             _text(formula, "formula"),
             tuple([_text(alias, "an alias") for alias in aliases]),
             _text(reduction_op, "reduction_op"),
-            _small_integer(axis, "axis"),
-            None if opt_arg is None else _small_integer(opt_arg, "opt_arg"),
+            as_integer(axis, "axis"),
+            None if opt_arg is None else as_integer(opt_arg, "opt_arg"),
             None if formula2 is None else _text(formula2, "formula2"),
             _text(sum_scheme, "sum_scheme"),
-            None if dtype_acc == "auto" else _text(dtype_acc, "dtype_acc"),
+            accumulator_of(_text(dtype_acc, "dtype_acc"), use_double_acc),
             bool(use_fast_math),
         )
-        self._derivatives: tuple[tuple[str, tuple[str, ...]], ...] = ()
+        self._derivatives: Derivatives = ()
         self._routine: Routine | None = None
-        checked(self._description)
+        if not is_compiling():
+            checked(self._description)
 
     def __call__(
         self,
@@ -132,12 +104,14 @@ class Genred:
             out: a contiguous array for the result, or a tuple of them.
             pairs: the indices (i, j), for the reduction ``"Pairs"``.
         """
-        results = _dispatch.run(
-            self._routine or self._parsed(),
-            args,
-            call_options(backend, device_id, ranges, pairs),
-            out if out is None or isinstance(out, tuple | list) else (out,),
-        )
+        if _dispatch.is_traced(args):
+            from kernfold._torch import compiled
+
+            source = ("genred", self._description, self._derivatives)
+            results = compiled.call(source, args, backend, device_id, ranges, pairs, out)
+        else:
+            options = call_options(backend, device_id, ranges, pairs)
+            results = _dispatch.run(self._routine or self._parsed(), args, options, out)
         return results[0] if len(results) == 1 else tuple(results)
 
     def grad(self, *names: str) -> Genred:
@@ -196,19 +170,12 @@ class Genred:
         return f"<Genred {self.formula} of {', '.join(self.aliases)}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        """A versioned description in built-in types: never a binary, so it loads on any node."""
-        return {
-            "version": _PICKLE_VERSION,
-            "description": self._description._asdict(),
-            "derivatives": self._derivatives,
-        }
+        return _pickling.state(
+            description=self._description._asdict(), derivatives=self._derivatives
+        )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] != _PICKLE_VERSION:
-            raise FormulaError(
-                f"this Genred was stored in format {state['version']}, by a later release; "
-                "upgrade kernfold"
-            )
+        _pickling.require_known(state, self)
         self._description = Description(**state["description"])
         self._derivatives = state["derivatives"]
         self._routine = None
@@ -216,25 +183,10 @@ class Genred:
     def _derived(self, mode: str, names: tuple[str, ...]) -> Genred:
         derived = copy.copy(self)
         derived._derivatives += ((mode, names),)
-        derived._routine = _differentiate(self._parsed(), mode, names)
+        derived._routine = self._parsed().differentiated(((mode, names),))
         return derived
 
     def _parsed(self) -> Routine:
         if self._routine is None:
-            routine = routine_for(self._description)
-            for mode, names in self._derivatives:
-                routine = _differentiate(routine, mode, names)
-            self._routine = routine
+            self._routine = routine_for(self._description).differentiated(self._derivatives)
         return self._routine
-
-
-def _differentiate(routine: Routine, mode: str, names: tuple[str, ...]) -> Routine:
-    for name in names:
-        if name not in routine.names:
-            raise FormulaError(
-                f"there is no argument {name!r} to differentiate; "
-                f"the arguments are {', '.join(routine.names)}"
-            )
-    inputs = tuple(map(routine.names.index, names))
-    step = Step.REVERSE if mode == "grad" else Step.FORWARD
-    return routine.then(step, inputs, routine.real_outputs)

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from kernfold._arrays import as_number, wrong_type
 from kernfold._errors import ArgumentError
-from kernfold._routine import Options, Routine
+from kernfold._options import Options
+from kernfold._routine import Routine
 
 
 def run(
@@ -22,10 +23,16 @@ def run(
         else as_number(value, name, "a NumPy array")
         for value, name in zip(args, routine.names, strict=True)
     ]
-    backend, gpu, ranges, pairs = options
     outputs = None if out is None else [_writable(array) for array in out]
     results = routine.core.call(
-        arguments, outputs, _allocate, 0, backend, gpu, ranges, pairs.checked if pairs else None
+        arguments,
+        outputs,
+        _allocate,
+        0,
+        options.backend,
+        options.gpu,
+        options.ranges,
+        options.pairs,
     )
     return results if out is None else out
 

@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 import functools
+import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from kernfold import _core
-from kernfold._errors import warn
+from kernfold._core import Step
+from kernfold._errors import FormulaError, warn
+
+# The categories of arrays.
+ROWS, COLUMNS, PARAMETER, PAIR = range(4)
+
+Derivatives = tuple[tuple[str, tuple[str, ...]], ...]
+_Key = tuple[Step, tuple[int, ...], tuple[int, ...]]
 
 
 class Description(NamedTuple):
@@ -21,42 +30,62 @@ class Description(NamedTuple):
     fast_math: bool
 
 
-class Options(NamedTuple):
-    """Those of one call, which its derivatives inherit."""
-
-    backend: _core.Backend = _core.Backend.AUTO
-    gpu: int = -1
-    ranges: _core.Ranges | None = None
-    pairs: Pairs | None = None
-
-
-class Pairs(NamedTuple):
-    checked: _core.PairList
-    i: object
-    j: object
-
-
 class Routine:
     """A parsed reduction, or a derivative of one. It keeps what is derived from it."""
 
-    def __init__(self, core: _core.Reduction, *, is_root: bool = True) -> None:
+    def __init__(
+        self,
+        core: _core.Reduction,
+        description: Description | None = None,
+        steps: tuple[_Key, ...] = (),
+    ) -> None:
         self.core = core
-        self.is_root = is_root
+        self.description = description
+        self.steps = steps
         arguments = core.arguments()
         self.names = [name for name, _, _ in arguments]
         self.categories = [category for _, category, _ in arguments]
         self.trailing_shapes = core.trailing_shapes()
         self.real_outputs = tuple(core.real_outputs())
         self.saved_count = core.saved_count()
-        self._derived: dict[tuple[_core.Step, tuple[int, ...], tuple[int, ...]], Routine] = {}
+        self._derived: dict[_Key, Routine] = {}
 
     def then(
-        self, step: _core.Step, inputs: tuple[int, ...] = (), outputs: tuple[int, ...] = ()
+        self, step: Step, inputs: tuple[int, ...] = (), outputs: tuple[int, ...] = ()
     ) -> Routine:
         key = (step, inputs, outputs)
-        if key not in self._derived:
-            self._derived[key] = Routine(self.core.then(*key), is_root=False)
-        return self._derived[key]
+        derived = self._derived.get(key)
+        if derived is None:
+            derived = Routine(self.core.then(*key), self.description, (*self.steps, key))
+            self._derived[key] = derived
+        return derived
+
+    def differentiated(self, derivatives: Derivatives) -> Routine:
+        routine = self
+        for mode, names in derivatives:
+            step = Step.REVERSE if mode == "grad" else Step.FORWARD
+            routine = routine.then(step, routine.positions_of(names), routine.real_outputs)
+        return routine
+
+    def positions_of(self, names: Sequence[str]) -> tuple[int, ...]:
+        for name in names:
+            if name not in self.names:
+                raise FormulaError(
+                    f"there is no argument {name!r}; the arguments are {', '.join(self.names)}"
+                )
+        return tuple(map(self.names.index, names))
+
+    def text(self) -> str:
+        """How a compiled PyTorch graph names this routine."""
+        return json.dumps([self.description, [(step.name, *rest) for step, *rest in self.steps]])
+
+
+def accumulator_of(dtype_acc: str, use_double_acc: bool) -> str | None:
+    if dtype_acc == "auto":
+        return "float64" if use_double_acc else None
+    if use_double_acc:
+        raise FormulaError("give either dtype_acc or use_double_acc, not both")
+    return dtype_acc
 
 
 # Callers rebuild the same Genred on every forward pass, so both steps are remembered.
@@ -70,4 +99,13 @@ def checked(description: Description) -> _core.Recipe:
 
 @functools.lru_cache(maxsize=1024)
 def routine_for(description: Description) -> Routine:
-    return Routine(checked(description).build())
+    return Routine(checked(description).build(), description)
+
+
+@functools.lru_cache(maxsize=1024)
+def routine_from_text(text: str) -> Routine:
+    (formula, aliases, *rest), steps = json.loads(text)
+    routine = routine_for(Description(formula, tuple(aliases), *rest))
+    for step, inputs, outputs in steps:
+        routine = routine.then(Step[step], tuple(inputs), tuple(outputs))
+    return routine

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -12,49 +13,72 @@ from numpy.typing import NDArray
 from kernfold import _core
 from kernfold._arrays import is_tensor
 from kernfold._errors import ArgumentError
-from kernfold._routine import Pairs
 
 Indices = NDArray[np.int64]
+Pairs = tuple[_core.PairList, Sequence[Any]]
 Made = TypeVar("Made")
 
 _RANGE_NAMES = ("ranges_i", "slices_i", "redranges_j", "ranges_j", "slices_j", "redranges_i")
 
 
 class _Recent(Generic[Made]):
-    """What was made from the last few tuples of arrays, found again while they are unchanged.
+    """What was made from recent tuples of arrays, found again while they are unchanged.
 
-    Reading a GPU's tensor would wait for the GPU, so its identity and version stand for it. Host
-    memory can change unseen, so it is compared.
+    Host memory can change unseen, so it is compared with a copy, and few such copies are kept. A
+    GPU's tensor is known by its stamp, and its entry lasts while it does: a graph's warm-up may
+    use many before its capture needs them again.
     """
 
     def __init__(self) -> None:
-        self._entries: collections.deque[tuple[list[Any], Made]] = collections.deque(maxlen=8)
+        self._host: collections.deque[tuple[list[Any], Made]] = collections.deque(maxlen=8)
+        self._device: dict[tuple[int, ...], tuple[list[Any], Made]] = {}
 
     def get(self, arrays: Sequence[Any], make: Callable[[list[Any]], Made]) -> Made:
-        states = [self._state(array) for array in arrays]
-        for known, made in self._entries.copy():
-            if all(map(self._same, known, states)):
+        """`make` gets NumPy arrays, a GPU's tensors and None."""
+        states = [_state(array) for array in arrays]
+        key = tuple([id(state.tensor()) for state in states if _is_stamp(state)])
+        entry = self._device.get(key)
+        for known, made in [entry] if entry else [] if key else self._host.copy():
+            if all(map(_same, known, states)):
                 return made
         states = [state.copy() if isinstance(state, np.ndarray) else state for state in states]
-        made = make([state[0].cpu() if isinstance(state, tuple) else state for state in states])
-        self._entries.appendleft((states, made))
+        made = make([state.tensor() if _is_stamp(state) else state for state in states])
+        if key:
+            self._forget_freed_tensors()
+            self._device[key] = (states, made)
+        else:
+            self._host.appendleft((states, made))
         return made
 
-    @staticmethod
-    def _state(array: Any) -> Any:
-        if not is_tensor(array):
-            return None if array is None else np.asarray(array)
-        if array.is_cuda and not array.is_inference():
-            return array, array._version
-        return array.numpy(force=True)
+    def _forget_freed_tensors(self) -> None:
+        for key, (states, _) in self._device.copy().items():
+            if any(_is_stamp(state) and state.tensor() is None for state in states):
+                self._device.pop(key, None)
 
-    @staticmethod
-    def _same(a: Any, b: Any) -> bool:
-        if isinstance(a, tuple) and isinstance(b, tuple):
-            return a[0] is b[0] and bool(a[1] == b[1])
-        if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-            return a.dtype == b.dtype and np.array_equal(a, b)
-        return a is None and b is None
+
+def _state(array: Any) -> Any:
+    if is_tensor(array):
+        return _tensors().state_of(array)
+    return None if array is None else np.asarray(array)
+
+
+def _is_stamp(state: Any) -> bool:
+    return state is not None and not isinstance(state, np.ndarray)
+
+
+def _same(a: Any, b: Any) -> bool:
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, np.ndarray):
+        return a.dtype == b.dtype and np.array_equal(a, b)
+    return a is None or bool(a.matches(b))
+
+
+@functools.cache
+def _tensors() -> Any:
+    from kernfold._torch import indices
+
+    return indices
 
 
 _recent_ranges: _Recent[_core.Ranges] = _Recent()
@@ -62,7 +86,7 @@ _recent_pairs: _Recent[Pairs] = _Recent()
 
 
 def _indices(value: Any, name: str, *, spans: bool) -> Indices:
-    array = np.asarray(value)
+    array = np.asarray(_tensors().read(value) if is_tensor(value) else value)
     if array.size == 0:
         return np.empty((0, 2) if spans else 0, np.int64)
     if array.dtype.kind not in "iu":
@@ -86,15 +110,19 @@ def _half(arrays: list[Any], first: int) -> tuple[Indices, Indices, Indices] | N
 def checked_ranges(ranges: Any) -> _core.Ranges:
     if not isinstance(ranges, tuple | list) or len(ranges) != len(_RANGE_NAMES):
         raise ArgumentError(f"ranges: expected the six arrays ({', '.join(_RANGE_NAMES)})")
-    return _recent_ranges.get(ranges, lambda host: _core.Ranges(_half(host, 0), _half(host, 3)))
+    return _recent_ranges.get(ranges, lambda six: _core.Ranges(_half(six, 0), _half(six, 3)))
 
 
 def checked_pairs(pairs: Any) -> Pairs:
     if not hasattr(pairs, "__len__") or len(pairs) != 2:
         raise ArgumentError("pairs: expected two arrays of indices, (i, j)")
 
-    def make(host: list[Any]) -> Pairs:
-        i, j = (_indices(indices, "pairs", spans=False) for indices in host)
-        return Pairs(_core.PairList(i, j), i, j)
+    def make(given: list[Any]) -> Pairs:
+        host = [_indices(indices, "pairs", spans=False) for indices in given]
+        kept = [
+            _tensors().lasting_copy(indices) if is_tensor(indices) else copy
+            for indices, copy in zip(given, host, strict=True)
+        ]
+        return _core.PairList(*host), kept
 
     return _recent_pairs.get(list(pairs), make)

@@ -15,7 +15,7 @@ namespace {
 
 class CommandLine {
  public:
-  CommandLine() {
+  explicit CommandLine(const char* drop_in_folder) {
     app_.set_version_flag("--version", "kernfold " KERNFOLD_VERSION);
     app_.footer(
         "Exit status: 0 on success, 1 if the work failed or a check found a problem, 2 if the\n"
@@ -24,9 +24,15 @@ class CommandLine {
     add_diagnosis();
     add_precompile();
     add_explain();
+    add_exec(drop_in_folder);
   }
 
   int run(int argc, const char* const* argv) {
+    // The words of another program are not parsed: CLI11 would split one such as [1,2].
+    if (argc > 2 && std::string_view(argv[1]) == "exec" && std::string_view(argv[2]) == "--") {
+      command_.assign(argv + 3, argv + argc);
+      argc = 2;
+    }
     // A formula may start with a minus sign. -h is the only short option, so any other such word is
     // led by a space, which keeps it from being taken for one.
     std::vector<std::string> reversed;
@@ -189,6 +195,16 @@ class CommandLine {
         ->check(CLI::IsMember({"cuda", "llvm"}));
   }
 
+  void add_exec(const char* drop_in_folder) {
+    CLI::App& command =
+        *app_.add_subcommand("exec", "Run a program in which `import pykeops` gives kernfold");
+    command.allow_extras();
+    command.footer("The program comes after --, as in: kernfold exec -- python train.py");
+    command.callback([this, drop_in_folder] {
+      action_ = [this, drop_in_folder] { return exec(command_, drop_in_folder); };
+    });
+  }
+
   CLI::App app_{"kernfold compiles formulas to GPU and CPU kernels, and caches them.", "kernfold"};
   std::function<int()> action_;
 
@@ -197,15 +213,16 @@ class CommandLine {
   std::string key_;
   std::string driver_;
   std::vector<std::string> architectures_;
+  std::vector<std::string> command_;
   CleanOptions clean_;
   FormulaOptions formula_;
   PrecompileOptions precompile_;
   ExplainOptions explain_;
 };
 
-int run_and_report(int argc, const char* const* argv) {
+int run_and_report(int argc, const char* const* argv, const char* drop_in_folder) {
   try {
-    return CommandLine().run(argc, argv);
+    return CommandLine(drop_in_folder).run(argc, argv);
   } catch (const UsageError& error) {
     print_error(error.what());
     return misuse;
@@ -223,8 +240,8 @@ int run_and_report(int argc, const char* const* argv) {
 
 namespace kernfold::detail {
 
-int run_command(int argc, const char* const* argv) {
-  const int status = cli::run_and_report(argc, argv);
+int run_command(int argc, const char* const* argv, const char* drop_in_folder) {
+  const int status = cli::run_and_report(argc, argv, drop_in_folder);
   if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
   cli::print_error("the output could not be written");
   return cli::failure;

@@ -6,7 +6,9 @@
 
 namespace kernfold::detail {
 
-/// Runs the command and returns its exit status.
-KERNFOLD_API int run_command(int argc, const char* const* argv);
+/// Runs the command and returns its exit status. The Python package gives `drop_in_folder`, which
+/// holds its stand-ins for pykeops and keopscore.
+KERNFOLD_API int run_command(int argc, const char* const* argv,
+                             const char* drop_in_folder = nullptr);
 
 }  // namespace kernfold::detail

@@ -63,4 +63,7 @@ struct ExplainOptions {
 int precompile(const FormulaOptions& formula, const PrecompileOptions& options, bool json);
 int explain(const FormulaOptions& formula, const ExplainOptions& options, bool json);
 
+/// Replaces this process with `command`, and returns only if that fails.
+int exec(std::vector<std::string> command, const char* drop_in_folder);
+
 }  // namespace kernfold::cli

@@ -40,6 +40,9 @@ const cuda::Toolchain& toolchain();
 /// Later calls of `store()` and `toolchain()` use this folder, or again that of the settings.
 KERNFOLD_API void set_cache_folder(std::optional<std::string> folder);
 
+/// Removes every entry of the writable folder. Returns a message for each that it could not.
+KERNFOLD_API std::vector<std::string> clear_cache();
+
 /// Adds folders, such as those of Python's sys.path, in which to look for NVIDIA's wheels.
 KERNFOLD_API void add_package_folders(std::vector<std::string> folders);
 

@@ -86,6 +86,10 @@ void set_cache_folder(std::optional<std::string> folder) {
   change_choices([&](Choices& choices) { choices.cache_folder = folder; });
 }
 
+std::vector<std::string> clear_cache() {
+  return cache::prune(store().options().folder, {}).failures;
+}
+
 void add_package_folders(std::vector<std::string> folders) {
   std::erase(folders, "");
   for (std::string& folder : folders) folder = absolute_folder(folder);

@@ -7,20 +7,25 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.utils.dlpack import to_dlpack
 
 from kernfold._arrays import as_number, wrong_type
 from kernfold._errors import ArgumentError
-from kernfold._routine import Options, Routine
+from kernfold._options import Options
+from kernfold._routine import Routine
 
 _DTYPES = {
     name: getattr(torch, name) for name in ("float32", "float64", "float16", "bfloat16", "int64")
 }
 
+_to_dlpack = torch._C._to_dlpack  # which torch.utils.dlpack.to_dlpack is, but does not export
+
 # The public way builds a Stream object, which costs a fifth of a small call.
 _current_stream: Callable[[int], int] = getattr(
     torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream
 )
+
+# A CUDA graph reads the tables of its ranges and pairs at each replay, and never tells of its end.
+_captured: dict[tuple[int, int], Options] = {}
 
 
 def launch(
@@ -36,17 +41,20 @@ def launch(
         else as_number(value, name, "a PyTorch tensor")
         for value, name in zip(args, routine.names, strict=True)
     ]
-    backend, gpu, ranges, pairs = options
+    ranges, pairs = options.ranges, options.pairs
     allocate, index = _allocator(device)
+    is_sparse = ranges is not None or pairs is not None
+    if is_sparse and index is not None and torch.cuda.is_current_stream_capturing():
+        _captured[id(ranges), id(pairs)] = options
     results = routine.core.call(
         arguments,
         None if out is None else [_export_output(tensor) for tensor in out],
         allocate,
         0 if index is None else _current_stream(index),
-        backend,
-        gpu,
+        options.backend,
+        options.gpu,
         ranges,
-        pairs.checked if pairs else None,
+        pairs,
     )
     if out is None:
         return results
@@ -59,7 +67,7 @@ def launch(
 def _export(tensor: torch.Tensor, name: str) -> object:
     try:
         # A lazily negated view, such as z.conj().imag, shares the memory of the positive values.
-        return to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
+        return _to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
     except (BufferError, RuntimeError) as error:
         raise ArgumentError(
             f"argument '{name}': expected a dense tensor on the CPU or a CUDA GPU, "

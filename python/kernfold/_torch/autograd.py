@@ -11,8 +11,10 @@ from torch.autograd import forward_ad
 from kernfold._arrays import wrong_type
 from kernfold._core import Step
 from kernfold._errors import ArgumentError
-from kernfold._routine import Options, Routine
-from kernfold._torch import launch
+from kernfold._options import Options
+from kernfold._routine import PARAMETER, Routine
+from kernfold._torch import batching
+from kernfold._torch.launch import launch
 
 _LEADING = 2  # the inputs of _Reduce before the reduction's own arguments
 
@@ -24,20 +26,64 @@ def run(
     out: Sequence[Any] | None,
     first_tensor: torch.Tensor,
 ) -> Sequence[Any]:
+    if torch._C._is_any_autocast_enabled():
+        args = autocast(args)
     if not _is_recorded(args if out is None else (*args, *out)):
         return launch(routine, args, options, out, first_tensor.device)
-    results = _apply(routine, options, args, ())
-    if out is None:
-        return results
+    results = apply(routine, options, args)
+    return results if out is None else copy_into(out, results)
+
+
+def autocast(args: Sequence[Any]) -> list[Any]:
+    """Like cdist, exp and sum, a reduction is one of the operations that autocast widens."""
+    return [
+        value.float()
+        if isinstance(value, torch.Tensor)
+        and value.dtype in (torch.float16, torch.bfloat16)
+        and torch.is_autocast_enabled(value.device.type)
+        else value
+        for value in args
+    ]
+
+
+def apply(
+    routine: Routine, options: Options, args: Sequence[Any], saved: Sequence[torch.Tensor] = ()
+) -> Sequence[Any]:
+    return _all_results(routine, options, (*args, *saved))[: len(routine.trailing_shapes)]
+
+
+def copy_into(out: Sequence[Any], results: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     if len(out) != len(results):
         raise ArgumentError(f"expected {len(results)} outputs, got {len(out)}")
     for target, result in zip(out, results, strict=True):
-        _require_like(target, result)
+        if not isinstance(target, torch.Tensor):
+            raise wrong_type("out", "a PyTorch tensor, like the arguments", target)
+        if any(getattr(target, a) != getattr(result, a) for a in ("dtype", "shape", "device")):
+            raise ArgumentError(f"output 'out': expected {_kind(result)}, got {_kind(target)}")
     return [target.copy_(result) for target, result in zip(out, results, strict=True)]
 
 
+def save(ctx: Any, values: Sequence[Any]) -> None:
+    """Keeps a mixture of tensors and numbers, for both modes of differentiation."""
+    ctx.numbers = [None if isinstance(value, torch.Tensor) else value for value in values]
+    tensors = [value if isinstance(value, torch.Tensor) else None for value in values]
+    ctx.save_for_backward(*tensors)
+    ctx.save_for_forward(*tensors)
+
+
+def restore(ctx: Any) -> list[Any]:
+    return [
+        number if tensor is None else tensor
+        for number, tensor in zip(ctx.numbers, ctx.saved_tensors, strict=True)
+    ]
+
+
+def _kind(tensor: torch.Tensor) -> str:
+    return f"{tensor.dtype} of shape {tuple(tensor.shape)} on {tensor.device}"
+
+
 def _is_recorded(values: Sequence[Any]) -> bool:
-    if forward_ad._current_level >= 0:
+    if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
         return True
     if torch.is_grad_enabled():
         for value in values:
@@ -46,19 +92,16 @@ def _is_recorded(values: Sequence[Any]) -> bool:
     return False
 
 
-def _require_like(target: object, result: torch.Tensor) -> None:
-    if not isinstance(target, torch.Tensor):
-        raise wrong_type("out", "a PyTorch tensor, like the arguments", target)
-    expected, got = (f"{t.dtype} of shape {tuple(t.shape)} on {t.device}" for t in (result, target))
-    if expected != got:
-        raise ArgumentError(f"output 'out': expected {expected}, got {got}")
+def _all_results(routine: Routine, options: Options, values: Sequence[Any]) -> Sequence[Any]:
+    function: Any = _Reduce if torch._C._are_functorch_transforms_active() else _PlainReduce
+    results: Sequence[Any] = function.apply(routine, options, *values)
+    return results
 
 
-def _apply(
-    routine: Routine, options: Options, args: Sequence[Any], saved: Sequence[torch.Tensor]
-) -> Sequence[Any]:
-    results: Sequence[Any] = _Reduce.apply(routine, options, *args, *saved)  # type: ignore[no-untyped-call]
-    return results[: len(routine.trailing_shapes)]
+def _with_saved(routine: Routine, values: Sequence[Any]) -> Routine:
+    if routine.saved_count and not routine.steps:
+        return routine.then(Step.RETURN_SAVED)
+    return routine.then(Step.GIVEN_SAVED) if len(values) > len(routine.names) else routine
 
 
 def _flattened(upstream: torch.Tensor, trailing_shape: list[int]) -> torch.Tensor:
@@ -81,10 +124,9 @@ class _Reduce(torch.autograd.Function):
 
     @staticmethod
     def forward(routine: Routine, options: Options, *values: Any) -> tuple[Any, ...]:
-        if routine.saved_count and routine.is_root:
-            routine = routine.then(Step.RETURN_SAVED)
-        elif len(values) > len(routine.names):
-            routine = routine.then(Step.GIVEN_SAVED)
+        routine = _with_saved(routine, values)
+        if options.operator is not None:
+            return tuple(options.operator(routine, values))
         device = next(value.device for value in values if isinstance(value, torch.Tensor))
         return tuple(launch(routine, values, options, None, device))
 
@@ -95,18 +137,11 @@ class _Reduce(torch.autograd.Function):
         ctx.set_materialize_grads(False)
         real = ctx.routine.real_outputs
         ctx.mark_non_differentiable(*(result for k, result in enumerate(output) if k not in real))
-        values += output[len(ctx.routine.trailing_shapes) :]
-        ctx.numbers = [None if isinstance(value, torch.Tensor) else value for value in values]
-        tensors = [value if isinstance(value, torch.Tensor) else None for value in values]
-        ctx.save_for_backward(*tensors)
-        ctx.save_for_forward(*tensors)
+        save(ctx, [*values, *output[len(ctx.routine.trailing_shapes) :]])
 
     @staticmethod
     def _arguments_and_saved(ctx: Any) -> tuple[list[Any], list[Any]]:
-        values = [
-            number if tensor is None else tensor
-            for number, tensor in zip(ctx.numbers, ctx.saved_tensors, strict=True)
-        ]
+        values = restore(ctx)
         count = len(ctx.routine.names)
         return values[:count], values[count:]
 
@@ -124,10 +159,10 @@ class _Reduce(torch.autograd.Function):
         gradients: list[torch.Tensor | None] = [None] * len(ctx.needs_input_grad)
         if inputs and given:
             reverse = routine.then(Step.REVERSE, inputs, tuple(given))
-            results = _apply(reverse, options, (*args, *given.values()), saved)
+            results = apply(reverse, options, (*args, *given.values()), saved)
             for k, gradient in zip(inputs, results, strict=True):
-                if options.pairs and routine.categories[k] < 2:
-                    rows = options.pairs.j if routine.categories[k] else options.pairs.i
+                if options.pair_indices and routine.categories[k] < PARAMETER:
+                    rows = options.pair_indices[routine.categories[k]]
                     gradient = _added_by_row(gradient, rows, args[k])
                 gradients[_LEADING + k] = gradient
         return tuple(gradients)
@@ -141,7 +176,34 @@ class _Reduce(torch.autograd.Function):
         if inputs and routine.real_outputs:
             forward = routine.then(Step.FORWARD, inputs, routine.real_outputs)
             given = [tangents[_LEADING + k] for k in inputs]
-            computed = _apply(forward, ctx.options, (*args, *given), saved)
+            computed = apply(forward, ctx.options, (*args, *given), saved)
             for k, tangent in zip(routine.real_outputs, computed, strict=True):
                 results[k] = tangent
         return tuple(results)
+
+    @staticmethod
+    def vmap(
+        info: Any, axes: tuple[Any, ...], routine: Routine, options: Options, *values: Any
+    ) -> tuple[tuple[torch.Tensor, ...], int]:
+        results = batching.mapped(
+            lambda stacked: _all_results(routine, options, stacked),
+            _with_saved(routine, values),
+            values,
+            axes[_LEADING:],
+            info.batch_size,
+            len(options.pair_indices[0]) if options.pair_indices else None,
+        )
+        return results, 0
+
+
+class _PlainReduce(torch.autograd.Function):
+    """The same outside torch.func, whose form makes PyTorch inspect a signature on every call."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> tuple[Any, ...]:
+        output = _Reduce.forward(*inputs)
+        _Reduce.setup_context(ctx, inputs, output)
+        return output
+
+    backward = staticmethod(_Reduce.backward)
+    jvp = staticmethod(_Reduce.jvp)

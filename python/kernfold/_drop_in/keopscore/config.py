@@ -1,0 +1,1 @@
+"""keopscore.config, on which programs assign attributes such as use_cuda."""

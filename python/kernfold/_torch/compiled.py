@@ -1,0 +1,166 @@
+"""Calls inside torch.compile, which become the operator kernfold::reduce.
+
+Dynamo traces `call` and stops at `_recorded`. From there the derivatives are those of eager mode,
+with the operator in place of each launch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from operator import imatmul, matmul
+from typing import Any
+
+import torch
+from torch._dynamo.exc import RestartAnalysis
+from torch._dynamo.variables import builtin
+from torch.fx.experimental.symbolic_shapes import guard_scalar, has_static_value
+
+from kernfold import _shapes
+from kernfold._arrays import as_number
+from kernfold._dispatch import require_count
+from kernfold._lazy import printing
+from kernfold._options import Options, call_options
+from kernfold._routine import Description, Routine, routine_for, routine_from_text
+from kernfold._torch import autograd
+from kernfold._torch.launch import launch
+
+
+def call(
+    source: tuple[Any, ...],
+    args: Sequence[Any],
+    backend: str,
+    device_id: int | None,
+    ranges: Any,
+    pairs: Any,
+    out: Any,
+) -> Sequence[torch.Tensor]:
+    """`source` is ("genred", description, derivatives) or ("lazy", tape, settings)."""
+    if torch._C._is_any_autocast_enabled():
+        args = autograd.autocast(args)
+    like = next(value for value in args if isinstance(value, torch.Tensor))
+    results: Sequence[torch.Tensor] = _recorded(
+        _text_of(_constant(source)),
+        [_operand(value, like) for value in args],
+        backend,
+        -1 if device_id is None else device_id,
+        _index_tensors(ranges),
+        _index_tensors(pairs),
+    )
+    if out is None:
+        return results
+    return autograd.copy_into(out if isinstance(out, tuple | list) else (out,), results)
+
+
+@torch.compiler.disable(reason="a solver's iterations depend on its data")  # type: ignore[no-untyped-call, untyped-decorator]
+def between_graphs(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    return function(*args, **kwargs)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def keep_order_of_products() -> bool:
+    """Dynamo turns `object @ tensor` into `tensor @ object`, for want of one entry in its table of
+    reflected operators. This adds the entry, and has the function traced again.
+    """
+    reflected = getattr(builtin, "BUILTIN_TO_TENSOR_RFN_MAP", None)
+    if reflected is not None and matmul not in reflected:
+        reflected[matmul] = reflected[imatmul] = torch.Tensor.__rmatmul__
+        raise RestartAnalysis(restart_reason="kernfold tells K @ v from v @ K")
+    return True
+
+
+def _constant(value: Any) -> Any:
+    """Dynamo makes a symbol of any number that it has seen change, and a kernel needs its value."""
+    if isinstance(value, tuple):
+        return tuple([_constant(item) for item in value])
+    return guard_scalar(value) if isinstance(value, int | float) else value
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _text_of(source: tuple[Any, ...]) -> str:
+    kind, first, second = source
+    if kind == "lazy":
+        return printing.routine_of(first, second).text()
+    return routine_for(Description(*first)).differentiated(second).text()
+
+
+def _operand(value: Any, like: torch.Tensor) -> Any:
+    """A number that changes travels as a tensor, so that a new value needs no new graph."""
+    if isinstance(value, int | float) and not has_static_value(value):
+        return like.new_ones(1) * value if like.dtype.itemsize >= 4 else guard_scalar(value)
+    return value
+
+
+def _index_tensors(arrays: Any) -> list[torch.Tensor | None]:
+    if arrays is None:
+        return []
+    return [None if array is None else torch.as_tensor(array) for array in arrays]
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _recorded(
+    text: str,
+    args: list[Any],
+    backend: str,
+    device_id: int,
+    ranges: list[torch.Tensor | None],
+    pairs: list[torch.Tensor],
+) -> tuple[torch.Tensor, ...]:
+    def operator(routine: Routine, values: Sequence[Any]) -> Sequence[torch.Tensor]:
+        tensors = [value if isinstance(value, torch.Tensor) else None for value in values]
+        numbers = [
+            as_number(value, name, "a PyTorch tensor")
+            for value, name in zip(values, routine.names, strict=True)
+            if not isinstance(value, torch.Tensor)
+        ]
+        results: list[torch.Tensor] = _reduce(
+            routine.text(), tensors, numbers, backend, device_id, ranges, pairs
+        )
+        return results
+
+    routine = routine_from_text(text)
+    require_count(routine.names, args)
+    return tuple(autograd.apply(routine, Options(pair_indices=pairs, operator=operator), args))
+
+
+@torch.library.custom_op(
+    "kernfold::reduce",
+    mutates_args=(),
+    schema="(str routine, Tensor?[] tensors, float[] numbers, str backend, int device_id, "
+    "Tensor?[] ranges, Tensor[] pairs) -> Tensor[]",
+)
+def _reduce(
+    routine: str,
+    tensors: list[torch.Tensor | None],
+    numbers: list[float],
+    backend: str,
+    device_id: int,
+    ranges: list[torch.Tensor | None],
+    pairs: list[torch.Tensor],
+) -> list[torch.Tensor]:
+    """`numbers` fill the gaps in `tensors`."""
+    remaining = iter(numbers)
+    args = [next(remaining) if tensor is None else tensor for tensor in tensors]
+    device = next(tensor.device for tensor in tensors if tensor is not None)
+    options = call_options(backend, device_id, ranges or None, pairs or None)
+    return list(launch(routine_from_text(routine), args, options, None, device))
+
+
+@_reduce.register_fake
+def _results_without_data(
+    text: str,
+    tensors: list[torch.Tensor | None],
+    numbers: list[float],
+    backend: str,
+    device_id: int,
+    ranges: list[torch.Tensor | None],
+    pairs: list[torch.Tensor],
+) -> list[torch.Tensor]:
+    routine = routine_from_text(text)
+    like = next(tensor for tensor in tensors if tensor is not None)
+    dtypes = (like.dtype, torch.promote_types(like.dtype, torch.float32), torch.int64)
+    given = [() if tensor is None else tuple(tensor.shape) for tensor in tensors]
+    shapes = _shapes.output_shapes(routine, given, pairs[0].shape[0] if pairs else None)
+    return [
+        like.new_empty(shape, dtype=dtypes[element])
+        for shape, (_, element, _) in zip(shapes, routine.core.output_kinds(), strict=True)
+    ]

@@ -1,0 +1,93 @@
+"""The derivatives of a linear solve. Each is another solve, so they exist to any order."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from kernfold._core import Step
+from kernfold._solve import System
+from kernfold._torch import autograd
+
+_LEADING = 2  # the inputs of _Solve before the routine's own arguments
+
+
+def differentiable(system: System, alpha: Any, args: Sequence[Any]) -> torch.Tensor:
+    solution: torch.Tensor = _Solve.apply(system, alpha, *args)  # type: ignore[no-untyped-call]
+    return solution
+
+
+@dataclasses.dataclass(frozen=True)
+class _DerivedSystem(System):
+    """The scale of a derivative is arbitrary, so an absolute tolerance could round it to zero."""
+
+    def solve(self, alpha: Any, args: Sequence[Any]) -> Any:
+        b = args[self.slot]
+        if not torch.isfinite(b).all():  # as a loss scaler expects, an overflow flows on
+            return torch.full_like(b, torch.nan)
+        size = float(b.double().square().mean().sqrt()) if b.numel() else 1.0
+        eps = self.controls.eps * min(1.0, size)
+        controls = dataclasses.replace(self.controls, eps=eps, callback=None)
+        return System(self.routine, self.slot, self.options, controls).solve(alpha, args)
+
+
+class _Solve(torch.autograd.Function):
+    @staticmethod
+    def forward(system: System, alpha: Any, *args: Any) -> Any:
+        return system.solve(alpha, args)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
+        system, alpha, *args = inputs
+        ctx.system = _DerivedSystem(system.routine, system.slot, system.options, system.controls)
+        ctx.set_materialize_grads(False)
+        autograd.save(ctx, [alpha, *system.with_vector(args, output)])
+
+    @staticmethod
+    def backward(ctx: Any, upstream: torch.Tensor | None) -> tuple[Any, ...]:
+        gradients: list[Any] = [None] * len(ctx.needs_input_grad)
+        if upstream is None:
+            return tuple(gradients)
+        system: System = ctx.system
+        alpha, *args = autograd.restore(ctx)  # the solution is in the slot
+        adjoint = differentiable(system, alpha, system.with_vector(args, upstream))
+        gradients[_LEADING + system.slot] = adjoint
+        if ctx.needs_input_grad[1]:
+            gradients[1] = -(adjoint * args[system.slot]).sum().reshape(alpha.shape).to(alpha)
+        needed = ctx.needs_input_grad[_LEADING:]
+        if inputs := tuple(k for k in range(len(args)) if needed[k] and k != system.slot):
+            reverse = system.routine.then(Step.REVERSE, inputs, (0,))
+            results = autograd.apply(reverse, system.options, (*args, -adjoint))
+            for k, gradient in zip(inputs, results, strict=True):
+                gradients[_LEADING + k] = gradient
+        return tuple(gradients)
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, of_alpha: torch.Tensor | None, *tangents: Any) -> torch.Tensor:
+        system: System = ctx.system
+        alpha, *args = autograd.restore(ctx)
+        solution, side = args[system.slot], tangents[system.slot]
+        side = torch.zeros_like(solution) if side is None else side
+        if of_alpha is not None:
+            side = side - of_alpha.reshape(()) * solution
+        varied = tuple(k for k, t in enumerate(tangents) if t is not None and k != system.slot)
+        if varied:
+            forward = system.routine.then(Step.FORWARD, varied, (0,))
+            given = [tangents[k] for k in varied]
+            side = side - autograd.apply(forward, system.options, (*args, *given))[0]
+        return differentiable(system, alpha, system.with_vector(args, side))
+
+    @staticmethod
+    def vmap(info: Any, axes: tuple[Any, ...], system: System, *values: Any) -> tuple[Any, int]:
+        """One at a time, so that each stops by its own residual."""
+        solutions = []
+        for index in range(info.batch_size):
+            alpha, *args = (
+                value if axis is None else value.select(axis, index)
+                for value, axis in zip(values, axes[1:], strict=True)
+            )
+            solutions.append(differentiable(system, alpha, args))
+        return torch.stack(solutions), 0

@@ -1,0 +1,3 @@
+import kernfold
+
+kernfold.replace_pykeops()

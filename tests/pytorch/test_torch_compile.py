@@ -1,0 +1,149 @@
+import operator
+
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch._dynamo.variables import builtin
+from torch_cases import CASES, WITH_SOLVE, assert_close, dense, inputs, lazy
+
+import kernfold
+from kernfold import Genred, LazyTensor, Vi, Vj
+
+
+@pytest.fixture(autouse=True)
+def _fresh_dynamo():
+    torch.compiler.reset()
+
+
+def whole(function, backend="aot_eager", **options):
+    return torch.compile(function, fullgraph=True, backend=backend, **options)
+
+
+def with_gradients(function, args):
+    result = function(*args)
+    return result, torch.autograd.grad(result.sin().sum(), args)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_forward_and_backward_in_one_graph(randn, name):
+    ours, expected = CASES[name]
+    args = inputs(randn, grad=True)
+    assert_close(with_gradients(whole(ours), args), with_gradients(expected, args))
+
+
+def test_inductor(randn):
+    def model(kind):
+        return lambda *args: CASES["genred"][kind](*args) * CASES["logsumexp"][kind](*args)
+
+    args = inputs(randn, grad=True)
+    assert_close(with_gradients(whole(model(0), "inductor"), args), with_gradients(model(1), args))
+
+
+def test_inductor_with_cuda_graphs(cuda):
+    compiled = whole(CASES["logsumexp"][0], "inductor", mode="reduce-overhead")
+    for _ in range(4):
+        args = inputs(lambda *s, grad: torch.randn(s, device=cuda).double().requires_grad_())
+        torch.compiler.cudagraph_mark_step_begin()
+        assert_close(with_gradients(compiled, args), with_gradients(CASES["logsumexp"][1], args))
+
+
+def test_objects_may_be_built_inside(randn):
+    def function(x, y):
+        dim = x.shape[-1]
+        product = Genred("x | y", [f"x = Vi({dim})", f"y = Vj({dim})"], axis=1)
+        nearest = kernfold.generic_argmin("SqDist(x, y)", "a = Vi(1)", *product.aliases)
+        X, Y = LazyTensor(x[:, None]), LazyTensor(y[None])
+        return product(x, y), nearest(x, y), (y[0] * X + [1.0] * dim - Y).sum(1, keepdim=True)
+
+    compiled = whole(function)
+    for dim in (2, 3):
+        x, y = randn(5, dim), randn(4, dim)
+        expected = (
+            (x @ y.T).sum(1, keepdim=True),
+            torch.cdist(x, y).argmin(1, keepdim=True),
+            (y[0] * x[:, None] + 1 - y).sum(1, keepdim=True),
+        )
+        assert_close(compiled(x, y), expected)
+
+
+def test_a_tensor_may_be_on_either_side_of_an_operator(randn):
+    def both_ways(a, b):
+        return [a + b, a - b, a * b, a / b, a**b, a < b, a <= b, a > b, a >= b, a == b, a != b]
+
+    def ours(t, y):
+        Y = Vj(y)
+        return LazyTensor.cat([*both_ways(t, Y), *both_ways(Y, t), t | Y, Y | t]).sum(0)
+
+    t, y = randn(2).abs(), randn(4, 2).abs()
+    y[0] = t
+    expected = torch.cat([*both_ways(t, y), *both_ways(y, t), y @ t[:, None], y @ t[:, None]], 1)
+    assert_close(ours(t, y), expected)
+    assert_close(whole(ours)(t, y), expected)
+
+
+@pytest.mark.parametrize("product", [lambda K, v: K @ v, lambda K, v: v @ K], ids=["Kv", "vK"])
+def test_the_first_product_that_is_traced_keeps_its_order(randn, monkeypatch, product):
+    for operation in (operator.matmul, operator.imatmul):
+        monkeypatch.delitem(builtin.BUILTIN_TO_TENSOR_RFN_MAP, operation, raising=False)
+    x, y, v = randn(4, 2), randn(4, 2), randn(4, 4)
+    assert_close(whole(product)(lazy(x, y, 1.0), v), product(dense(x, y, 1.0), v))
+
+
+def test_a_lazy_tensor_may_cross_the_boundary(randn):
+    x, y, p = inputs(randn)
+    K = whole(lambda x: lazy(x.sin(), y, p))(x)
+    assert_close(whole(lambda K, v: K.sqrt() @ v)(K, y), dense(x.sin(), y, p).sqrt() @ y)
+
+
+def test_sizes_and_numbers_may_change_without_new_graphs(randn):
+    def ours(x, y, scale):
+        return (LazyTensor(x[:, :, None]).sqdist(LazyTensor(y[:, None])) * scale).logsumexp(2)
+
+    def expected(x, y, scale):
+        return (((x[:, :, None] - y[:, None]) ** 2).sum(-1) * scale).logsumexp(2, keepdim=True)
+
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled = whole(ours, counter)
+    for step in range(6):
+        args = randn(2 + step, 9 + step, 3, grad=True), randn(1, 20 + 2 * step, 3, grad=True)
+        scale = -0.1 - step
+        assert_close(
+            *(with_gradients(lambda x, y: f(x, y, scale), args) for f in (compiled, expected))  # noqa: B023
+        )
+    assert counter.frame_count == 2
+
+
+def test_out_and_several_results(randn):
+    x, y, p = inputs(randn)
+    out = torch.empty_like(x[:, :1]), torch.empty_like(x[:, :1], dtype=torch.int64)
+    whole(lambda: lazy(x, y, p).min_argmin(1, out=out))()
+    assert_close(out, tuple(dense(x, y, p).min(1, keepdim=True)))
+
+
+def test_func_transforms_inside(randn):
+    def per_sample(function):
+        gradient = torch.func.grad(lambda *args: function(*args).sum())
+        return torch.func.vmap(gradient, (0, None, None))
+
+    args = randn(3, 5, 2), randn(4, 2), randn(1)
+    ours, expected = CASES["logsumexp"]
+    assert_close(whole(per_sample(ours))(*args), per_sample(expected)(*args))
+
+
+def test_autocast_inside(randn, device):
+    x, y = randn(5, 2, dtype=torch.bfloat16), randn(4, 2, dtype=torch.float32)
+    with torch.autocast(device, torch.bfloat16):
+        result = whole(lambda: (Vi(x) * Vj(y)).sum(1))()
+    torch.testing.assert_close(result, (x.double() * y.double().sum(0)).float())
+
+
+def test_a_solve_runs_between_graphs(randn):
+    ours, expected = WITH_SOLVE["solve"]
+    args = inputs(randn, grad=True)
+    compiled = torch.compile(ours, backend="aot_eager")
+    assert_close(with_gradients(compiled, args), with_gradients(expected, args))
+
+
+def test_wrong_arguments_are_still_refused(randn):
+    with pytest.raises(kernfold.ArgumentError, match="argument 'x': expected shape"):
+        whole(CASES["genred"][0])(randn(5, 3), randn(4, 2), randn(1))

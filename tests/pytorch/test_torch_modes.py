@@ -1,0 +1,86 @@
+"""The modes and wrappers that a training program runs under."""
+
+import copy
+import logging
+
+import pytest
+import torch
+from torch_cases import CASES, assert_close, dense, inputs, lazy
+
+import kernfold
+from kernfold import LazyTensor, Vi, Vj
+
+
+@pytest.mark.parametrize("name", ["genred", "logsumexp", "ranges", "pairs"])
+def test_inference_mode_and_then_training(randn, name):
+    ours, expected = CASES[name]
+    with torch.inference_mode():
+        args = inputs(randn)
+        assert_close(ours(*args), expected(*args))
+    assert torch.autograd.gradgradcheck(ours, inputs(randn, grad=True), fast_mode=True)
+
+
+def test_ranges_that_change_in_inference_mode(randn, device):
+    x, y, p = inputs(randn)
+    with torch.inference_mode():
+        ranges = [torch.tensor(a, device=device) for a in kernfold.ranges_from_band(5, 4, 9, 9)]
+        assert_close(lazy(x, y, p).sum(1, ranges=ranges)[:, 0], dense(x, y, p).sum(1))
+        ranges[2][:, 1] = 2
+        assert_close(lazy(x, y, p).sum(1, ranges=ranges)[:, 0], dense(x, y, p)[:, :2].sum(1))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_autocast_computes_in_float32(randn, device, dtype):
+    x, y, weight = (randn(*s, dtype=torch.float32, grad=True) for s in [(5, 2), (4, 2), (2, 2)])
+    with torch.autocast(device, dtype):
+        features = x @ weight
+        result = lazy(features, y, 1.0) @ y
+    assert (features.dtype, result.dtype) == (dtype, torch.float32)
+    expected = (dense(features.double(), y.double(), 1.0) @ y.double()).float()
+    torch.testing.assert_close(result, expected)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(value.sum(), (features, y)) for value in (result, expected))
+    )
+
+
+def test_sixteen_bits_stay_so_without_autocast(randn):
+    x = randn(5, 2, dtype=torch.bfloat16)
+    expected = (x.double() * x.double().sum(0) * 1e-20).bfloat16()
+    torch.testing.assert_close((Vi(x) * Vj(x) * 1e-20).sum(1), expected, atol=0, rtol=2**-7)
+
+
+def test_a_lazy_tensor_follows_its_parameters_through_training(randn):
+    y, p = randn(4, 2), torch.nn.Parameter(randn(1)[0])
+    x = torch.nn.Parameter(randn(5, 1, 2))
+    K = (-LazyTensor(x).sqdist(Vj(y)) * p * p / 2).exp()
+    twins = copy.deepcopy([x, p])
+    optimizer = torch.optim.SGD([x, p, *twins], lr=0.1)
+    for _ in range(3):
+        optimizer.zero_grad()
+        (K.sum(1).sum() + dense(twins[0][:, 0], y, twins[1]).sum()).backward()
+        optimizer.step()
+    assert_close([x, p], twins)
+
+
+def test_conjugate_and_negated_views(randn):
+    z, w = randn(5, 2, dtype=torch.complex128, grad=True), randn(4, 2, dtype=torch.complex128)
+    ours = (Vi(z.conj()) * Vj(w.conj().imag) * Vj(w.mH.T)).sum(1).conj()
+    expected = (z.conj()[:, None] * -w.imag * w.conj()).sum(1).conj()
+    assert_close(ours, expected)
+    assert_close(*(torch.autograd.grad(value, z, z.conj()) for value in (ours, expected)))
+
+
+def test_checkpointing(randn):
+    from torch.utils.checkpoint import checkpoint
+
+    ours, expected = CASES["softmax"]
+    args = inputs(randn, grad=True)
+    results = checkpoint(ours, *args, use_reentrant=False), expected(*args)
+    assert_close(*(torch.autograd.grad(result.sin().sum(), args) for result in results))
+
+
+def test_a_new_kernel_is_logged_and_nothing_is_printed(randn, caplog, capfd):
+    with caplog.at_level(logging.INFO, "kernfold"):
+        (Vi(randn(3, 11)).erfc() | Vj(randn(3, 11)).cosh()).sum(1)
+    assert [record.name for record in caplog.records][:1] == ["kernfold"]
+    assert capfd.readouterr() == ("", "")
