@@ -1,0 +1,40 @@
+"""Without a GPU, NVRTC still compiles the random formulas' kernels, for old and new cards."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+
+import pytest
+from test_random_formulas import draw_case
+
+NODES = [("sm_35", "11.4"), ("sm_70", "12.0"), ("sm_90", "13.0"), ("sm_120", "13.0")]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_generated_source_compiles(seed, tmp_path):
+    case = draw_case(random.Random(seed), seed)
+    architecture, driver = NODES[seed % len(NODES)]
+    flags = {
+        "--arch": architecture,
+        "--driver": driver,
+        "--reduction": case.reduction,
+        "--dtype": str(case.dtype).removeprefix("torch."),
+        "--k": case.options.get("opt_arg"),
+        "--weight": case.options.get("formula2"),
+        "--sum-scheme": case.options.get("sum_scheme"),
+    }
+    words = [f"{flag}={value}" for flag, value in flags.items() if value is not None]
+    command = ["kernfold", "precompile", case.formula, *case.aliases, "--json", "--no-gradients"]
+    done = subprocess.run(
+        [sys.executable, "-m", *command, *words],
+        env=os.environ | {"KERNFOLD_CACHE_DIR": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    if "no NVRTC here" in done.stderr:
+        pytest.skip(f"no NVRTC here serves {architecture}")
+    assert done.returncode == 0, done.stdout + done.stderr
+    report = json.loads(done.stdout)
+    assert report["archs"][0]["compiled"] == report["kernels"] > 0
