@@ -26,9 +26,8 @@ def reported(title: str) -> Iterator[None]:
     for kernel in kernfold.loaded_kernels()[known:]:
         origin = "compiled" if kernel.compiled else "found in the cache"
         print(f"  {kernel.formula}")
-        print(
-            f"  on {kernel.device}, for {kernel.architecture}: {origin} in {1e3 * kernel.seconds:.0f} ms"
-        )
+        print(f"  on {kernel.device}, for {kernel.architecture}: ", end="")
+        print(f"{origin} in {1e3 * kernel.seconds:.0f} ms")
     print(f"  {seconds:.3f} s in all")
 
 
@@ -67,9 +66,8 @@ def classify_digits(backend: str) -> None:
     same_neighbours = np.array_equal(neighbours, peer.kneighbors(images[test])[1])
     if not same_neighbours or not np.array_equal(predicted, peer.predict(images[test])):
         sys.exit("  the result differs from scikit-learn's")
-    print(
-        f"  {np.mean(predicted == labels[test]):.1%} right, with the same neighbours as scikit-learn"
-    )
+    accuracy = np.mean(predicted == labels[test])
+    print(f"  {accuracy:.1%} right, with the same neighbours as scikit-learn")
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""LayerNorm as one fused kernel, with a derived gradient. With no j variable, a formula maps rows."""
+"""LayerNorm as one fused kernel, with a derived gradient. Without j, a formula maps rows."""
 
 import torch
 

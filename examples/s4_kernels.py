@@ -26,7 +26,7 @@ def hippo_spectrum(size: int) -> torch.Tensor:
 
 
 def cauchy(v: torch.Tensor, z: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
-    """The sum over n of v/(z - w) and its conjugate pole's term: (..., N), (L,), (..., N) -> (..., L)."""
+    """The sum over n of v/(z - w) + conj(v)/(z - conj(w)): (B, N), (L,), (B, N) -> (B, L)."""
     return torch.view_as_complex(_cauchy(*map(torch.view_as_real, (v, z, w))))
 
 

@@ -30,7 +30,8 @@ size_t number_length(std::string_view rest) {
   for (; length < rest.size(); ++length) {
     const char c = rest[length];
     const bool after_exponent = base_of(rest) == 10 && (rest[length - 1] | ' ') == 'e';
-    if (!is_word_character(c) && c != '.' && !(after_exponent && (c == '+' || c == '-'))) break;
+    const bool is_exponent_sign = after_exponent && (c == '+' || c == '-');
+    if (!is_word_character(c) && c != '.' && !is_exponent_sign) break;
   }
   return length;
 }

@@ -32,3 +32,7 @@ else()
   add_library(fuzz_parser OBJECT fuzz/parser.cpp)
 endif()
 target_link_libraries(fuzz_parser PRIVATE kernfold_formulas kernfold_base)
+
+# The example builds against an installed library in a test; this lets the linter see it too.
+add_library(example_objects OBJECT ${PROJECT_SOURCE_DIR}/examples/cpp/convolution.cpp)
+target_include_directories(example_objects PRIVATE ${PROJECT_SOURCE_DIR}/include)

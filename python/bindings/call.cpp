@@ -15,7 +15,7 @@ using Array = nb::ndarray<nb::ro>;
 
 std::optional<DType> known_dtype(nb::dlpack::dtype dtype) {
   using Code = nb::dlpack::dtype_code;
-  const auto is = [&](Code code, int bits) {
+  const auto is = [&](Code code, uint8_t bits) {
     return dtype.code == static_cast<uint8_t>(code) && dtype.bits == bits && dtype.lanes == 1;
   };
   if (is(Code::Float, 32)) return DType::Float32;

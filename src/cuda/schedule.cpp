@@ -11,7 +11,7 @@ namespace kernfold::cuda {
 namespace {
 
 using plan::Array;
-using plan::Role;
+
 using plan::Scope;
 
 constexpr int warp = 32;
@@ -66,10 +66,8 @@ std::vector<Variant> variants(const plan::Program& program) {
   constexpr int64_t row_register_bytes = 384;
   const double step = program.pair_cost * program.group;
   const auto with_rows = [&](int rows) {
-    const auto copies =
-        static_cast<unsigned>(std::clamp(loop_instructions / (step * rows), 1.0, 16.0));
-    return Variant{
-        rows, static_cast<int>(std::bit_floor(std::max(1U, copies / (program.group > 1 ? 2 : 1))))};
+    const double copies = std::clamp(loop_instructions / (program.step_size * rows), 1.0, 16.0);
+    return Variant{rows, static_cast<int>(std::bit_floor(static_cast<unsigned>(copies)))};
   };
   std::vector<Variant> list{with_rows(1)};
   // Rows that share a thread share its loads from the tile, which matters if pairs are cheap.

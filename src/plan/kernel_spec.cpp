@@ -71,7 +71,8 @@ int group_for_long_folds(const KernelSpec& spec, int64_t limit) {
   return std::ranges::any_of(spec.nodes(), is_long_fold) ? 16 : 1;
 }
 
-double cost_of(const Routine& routine) {
+/// `rare_share` is how much the body of a rare branch counts.
+double cost_of(const Routine& routine, double rare_share = 1.0 / 32) {
   double cost = 0;
   for (const Instruction& instruction : routine) {
     switch (instruction.code) {
@@ -79,8 +80,10 @@ double cost_of(const Routine& routine) {
       case Code::Load:
       case Code::Store:
       case Code::Neg: break;
-      case Code::Loop: cost += instruction.value * (3 + cost_of(instruction.body)); break;
-      case Code::IfAny: cost += 1 + cost_of(instruction.body) / 32; break;
+      case Code::Loop:
+        cost += instruction.value * (3 + cost_of(instruction.body, rare_share));
+        break;
+      case Code::IfAny: cost += 1 + rare_share * cost_of(instruction.body, rare_share); break;
       case Code::Call: cost += instruction.fn == formulas::Fn::Abs ? 0 : 20; break;
       case Code::Div: cost += 10; break;
       case Code::QuickExp2: cost += instruction.type == Type::Float64 ? 20 : 1; break;
@@ -128,7 +131,9 @@ Program assemble(const KernelSpec& spec) {
   }
   Program program = builder.take();
   program.group = group;
-  program.pair_cost = 1 + cost_of(group > 1 ? program.update_group : program.update) / group;
+  const Routine& step = group > 1 ? program.update_group : program.update;
+  program.pair_cost = 1 + cost_of(step) / group;
+  program.step_size = group + cost_of(step, 1);
   program.part_cost = cost_of(program.stage_row) + 2 * cost_of(program.merge);
   for (const auto& reducer : reducers) program.part_cost += reducer->warm_up_cost();
   require_room_for_a_row(program);

@@ -134,6 +134,7 @@ struct Program {
 
   /// Rough counts of machine instructions.
   double pair_cost = 0;
+  double step_size = 0;  // of the code for one group, its rare branches included
   double part_cost = 0;  // what one more part of the reduced axis adds to a row
 
   template <typename Predicate>

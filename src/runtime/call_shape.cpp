@@ -9,7 +9,7 @@ namespace kernfold::runtime {
 namespace {
 
 using formulas::Category;
-using formulas::Element;
+
 using formulas::Layout;
 using formulas::Slot;
 
@@ -199,8 +199,9 @@ Geometry CallShape::add_argument(const Slot& slot, const ArrayView& view) {
     if (slot.category != Category::J)
       agree_on_rows(Category::I, (along_i = take()).size, slot.name);
   }
-  for (size_t axis = batch_.size(); left > 0;) {
-    const int64_t size = (geometry.outer[--axis] = take()).size;
+  const size_t first_given = batch_.size() - left;
+  for (size_t axis = batch_.size(); axis-- > first_given;) {
+    const int64_t size = (geometry.outer[axis] = take()).size;
     if (size == 1) continue;
     if (batch_[axis].set_by == nullptr) batch_[axis] = {size, &slot.name};
     if (batch_[axis].size != size) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "base/format.hpp"
 #include "runtime/execution.hpp"
@@ -52,7 +53,7 @@ void require_fitting_memory(const Call& call) {
       throw ArgumentError(
           text("output '{}': expected {}, got {}", name, describe(wanted), describe(given)));
     }
-    if (given.elements && *given.elements != static_cast<size_t>(wanted.elements())) {
+    if (given.elements && std::cmp_not_equal(*given.elements, wanted.elements())) {
       throw ArgumentError(text("output '{}': expected {} elements, got {}", name, wanted.elements(),
                                *given.elements));
     }

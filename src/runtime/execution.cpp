@@ -169,7 +169,7 @@ void Execution::run(std::span<const void* const> arguments, std::span<void* cons
     const std::vector<int>& written = step.kernel->output_slots;
     for (size_t k = 0; k < read.size(); ++k) sources[k] = source(places_[read[k]]);
     for (size_t k = 0; k < written.size(); ++k)
-      targets[k] = target(step.collects_into ? *step.collects_into : places_[written[k]]);
+      targets[k] = target(step.collects_into.value_or(places_[written[k]]));
     step.launch->run({{sources.data(), read.size()},
                       {targets.data(), written.size()},
                       pair_lists_,

@@ -9,7 +9,10 @@
 
 namespace kernfold::runtime {
 
-int cpu_threads() { return settings().threads ? *settings().threads : cpu::available_threads(); }
+int cpu_threads() {
+  const std::optional<int> chosen = settings().threads;
+  return chosen ? *chosen : cpu::available_threads();
+}
 
 Kernel::Kernel(const plan::KernelSpec& spec, cache::Labels labels, const Tuning& tuning)
     : input_slots(spec.inputs.size()),

@@ -204,8 +204,8 @@ def clamp(f, low, high):
 # fmt: off
 OPERATORS = {
     **{name: lifted(getattr(torch, name.lower())) for name in (
-        "Add", "Subtract", "Divide", "Square", "Exp", "Expm1", "Log", "Log1p", "Sin", "Cos", "Tan", "Asin",
-        "Acos", "Atan", "Atan2", "Sinh", "Cosh", "Tanh", "Sigmoid", "Erf", "Erfc")},
+        "Add", "Subtract", "Divide", "Square", "Exp", "Expm1", "Log", "Log1p", "Sin", "Cos", "Tan",
+        "Asin", "Acos", "Atan", "Atan2", "Sinh", "Cosh", "Tanh", "Sigmoid", "Erf", "Erfc")},
     **{name: exact(getattr(torch, name.lower())) for name in ("Abs", "Sign", "Floor", "Ceil")},
     "IntCst": exact(lambda n: n),
     "IntInv": lifted(torch.reciprocal),
@@ -259,7 +259,7 @@ OPERATORS = {
     "SqNormIso": lifted(weighted_norm),
     "SqNormDiag": lifted(weighted_norm),
     "SymSqNorm": lifted(weighted_norm),
-    "MatVecMult": lifted(lambda a, v: (as_matrix(a, columns=v.shape[-1]) * v.unsqueeze(-2)).sum(-1)),
+    "MatVecMult": lifted(lambda a, v: (as_matrix(a, None, v.shape[-1]) * v.unsqueeze(-2)).sum(-1)),
     "VecMatMult": lifted(lambda v, a: (as_matrix(a, rows=v.shape[-1]) * v.unsqueeze(-1)).sum(-2)),
     "TensorProd": lifted(outer),
     "TensorDot": tensor_dot,

@@ -66,7 +66,7 @@ def assert_values(actual, expected, tolerance=1e-6):
 
 
 def ranges_of(row_cuts, column_cuts, counts, device="cpu", dtypes=(torch.int64,)):
-    """The six arrays, and the (M, N) counts, for a matrix that says how often each block is visited."""
+    """The six arrays, and the (M, N) counts, for a matrix of how often each block is visited."""
 
     def half(own, other, counts):
         intervals, ends = [], []

@@ -1,7 +1,7 @@
 """The default rewrites on awkward data, against the formula evaluated directly in its dtype.
 
-Errors are relative to the sum of a row's terms' magnitudes. The worst row may be ten times the direct
-evaluation's worst, or 8 ulp if that is more.
+Errors are relative to the sum of a row's terms' magnitudes. The worst row may be ten times
+the direct evaluation's worst, or 8 ulp if that is more.
 """
 
 import math

@@ -49,7 +49,7 @@ class Extreme : public Reducer {
   /// About K ln(N/K) columns enter a row's list, and the 32 rows that run together all wait.
   double warm_up_cost() const override {
     const auto k = static_cast<double>(k_);
-    const double insertion = uses_heap_ ? 40.0 * std::bit_width(static_cast<uint64_t>(k_)) : 7 * k;
+    const double insertion = uses_heap_ ? 40.0 * heap_levels() : 7 * k;
     return k_ == 1 ? 0 : static_cast<double>(dim_) * 32 * 8 * k * insertion;
   }
 
@@ -125,6 +125,8 @@ class Extreme : public Reducer {
     }
   }
 
+  int heap_levels() const { return static_cast<int>(std::bit_width(static_cast<uint64_t>(k_))); }
+
   Entry blank(double value) const {
     return {context_.number(value), pool_.constant(Type::Int64, -1)};
   }
@@ -171,7 +173,7 @@ class Extreme : public Reducer {
     const int hole = context_.builder.add_array({.type = Type::Int32});
     const Scalar last = pool_.integer(k_ - 1);
     code.store(hole, Index(), pool_.integer(0));
-    code.loop(std::bit_width(static_cast<uint64_t>(k_)) - 1, [&](const Index& /*level*/) {
+    code.loop(heap_levels() - 1, [&](const Index& /*level*/) {
       const Scalar rank = code.load(hole);
       const Scalar first = rank * pool_.integer(2) + pool_.integer(1);
       const Scalar left_rank = select(less(first, last), first, last);
