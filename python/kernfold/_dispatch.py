@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from kernfold import _numpy
-from kernfold._arrays import is_compiling, is_tensor
+from kernfold._arrays import is_tensor
 from kernfold._errors import ArgumentError
 from kernfold._options import Options
 from kernfold._routine import Routine
@@ -34,8 +35,18 @@ def require_count(names: Sequence[str], args: Sequence[Any]) -> None:
 
 
 def is_traced(args: Sequence[Any]) -> bool:
-    """Whether the call is to become an operator in a graph of torch.compile."""
-    return is_compiling() and any(is_tensor(argument) for argument in args)
+    """Whether PyTorch is recording operators, as for compile, export and make_fx.
+
+    It would not see a direct launch, and its graph would return uninitialised memory.
+    """
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return False
+    if torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack():
+        return any(is_tensor(argument) for argument in args)
+    if torch._C._is_tracing():
+        raise ArgumentError("torch.jit.trace cannot record a reduction; use torch.export")
+    return False
 
 
 @functools.cache

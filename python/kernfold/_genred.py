@@ -134,6 +134,8 @@ class Genred:
     def formula(self) -> str:
         """The formula inside its reduction, in the notation of KeOps."""
         formula, _, reduction, axis, k, weight, *_ = self._description
+        if reduction in ("SumSoftMaxWeight", "SoftMax"):
+            weight = f"Concat(IntCst(1),{weight})"
         if weight is not None or reduction in ("LogSumExp", "Max_SumShiftExpWeight"):
             reduction = "Max_SumShiftExp" if weight is None else "Max_SumShiftExpWeight"
         parts = (str(part) for part in (formula, k, 1 - axis, weight) if part is not None)

@@ -61,6 +61,21 @@ def test_common_modules(flavour):
     assert {importlib.metadata.version(name) for name in ("pykeops", "keopscore")} == {"2.3"}
 
 
+@pytest.mark.parametrize(
+    ("reduction", "options", "formula"),
+    [
+        ("Sum", {}, "Sum_Reduction(x,0)"),
+        ("KMin", {"opt_arg": 2}, "KMin_Reduction(x,2,0)"),
+        ("LogSumExp", {}, "Max_SumShiftExp_Reduction(x,0)"),
+        ("SoftMax", {"formula2": "y"}, "Max_SumShiftExpWeight_Reduction(x,0,Concat(IntCst(1),y))"),
+    ],
+)
+def test_attributes_of_genred(reduction, options, formula):
+    routine = pykeops.numpy.Genred("x", ALIASES, reduction, 1, **options)
+    assert (routine.formula, routine.aliases, routine.nargs) == (formula, ALIASES, 2)
+    assert (routine.axis, routine.reduction_op) == (1, reduction)
+
+
 def test_a_batched_product_with_a_vector_is_flat(flavour):
     module, array = flavour
     K = module.LazyTensor(array(np.stack([X, 2 * X])[:, :, None])) * module.Vj(array(Y))

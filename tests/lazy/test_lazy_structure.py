@@ -76,6 +76,8 @@ def test_a_chain_may_be_longer_than_the_recursion_limit():
         (lambda: Vi(np.ones(3)), ValueError, "is a parameter"),
         (lambda: Vi(np.ones((2, 1), np.int64)), ValueError, "got int64; convert"),
         (lambda: Vi(torch.ones(2, 1, dtype=torch.bool)), ValueError, "got bool; convert"),
+        (lambda: Vi(None), TypeError, "got NoneType"),
+        (lambda: np.asarray(Pm(1)), TypeError, "dense"),
         (lambda: LazyTensor("x"), TypeError, "got str"),
         (lambda: LazyTensor((1.0, 2.0)), ValueError, "as a list"),
         (lambda: LazyTensor([[1.0]]), ValueError, "nothing else"),

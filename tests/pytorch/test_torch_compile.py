@@ -1,13 +1,16 @@
+import contextlib
+import functools
 import operator
 
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._dynamo.variables import builtin
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch_cases import CASES, WITH_SOLVE, assert_close, dense, inputs, lazy
 
 import kernfold
-from kernfold import Genred, LazyTensor, Vi, Vj
+from kernfold import Genred, LazyTensor, Vi, Vj, _pykeops
 
 
 @pytest.fixture(autouse=True)
@@ -47,6 +50,37 @@ def test_inductor_with_cuda_graphs(cuda):
         assert_close(with_gradients(compiled, args), with_gradients(CASES["logsumexp"][1], args))
 
 
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_ranges_may_change_between_calls(randn, device, backend):
+    if backend == "inductor" and device == "cpu":
+        pytest.skip("only on a GPU does Inductor replay graphs")
+    options = {"mode": "reduce-overhead"} if backend == "inductor" else {}
+    compiled = whole(lambda ranges, *args: lazy(*args).sum(1, ranges=ranges), backend, **options)
+    for width in range(4):
+        args = inputs(randn, grad=True)
+        ranges = [torch.tensor(a, device=device) for a in kernfold.ranges_from_band(5, 4, width, 0)]
+        torch.compiler.cudagraph_mark_step_begin()
+        mask = torch.ones(5, 4, device=device).tril().triu(-width)
+        assert_close(
+            with_gradients(functools.partial(compiled, ranges), args),
+            with_gradients(lambda *args, mask=mask: (dense(*args) * mask).sum(1, True), args),
+        )
+
+
+def test_the_pykeops_classes_with_every_size_dynamic(randn):
+    def ours(x, y, step):
+        product = _pykeops.Genred("x * y", ["x = Vi(2)", "y = Vj(2)"], reduction_op="Sum", axis=1)
+        K = _pykeops.LazyTensor(x, 0).sqdist(_pykeops.LazyTensor(y, 1))
+        symbolic = (Vi(0, 2) * Vj(1, 2)).sum(1)
+        return product(x, y) + symbolic(x, y) + (K * step).T.T @ y
+
+    compiled = whole(ours, dynamic=True)
+    for step in (3, 4, 5):
+        x, y = randn(2 * step, 2), randn(step + 9, 2)
+        expected = 2 * x * y.sum(0) + step * ((x[:, None] - y) ** 2).sum(-1) @ y
+        assert_close(compiled(x, y, step), expected)
+
+
 def test_objects_may_be_built_inside(randn):
     def function(x, y):
         dim = x.shape[-1]
@@ -82,11 +116,15 @@ def test_a_tensor_may_be_on_either_side_of_an_operator(randn):
 
 
 @pytest.mark.parametrize("product", [lambda K, v: K @ v, lambda K, v: v @ K], ids=["Kv", "vK"])
-def test_the_first_product_that_is_traced_keeps_its_order(randn, monkeypatch, product):
+@pytest.mark.parametrize("mode", [contextlib.nullcontext, torch.device])
+def test_the_first_product_that_is_traced_keeps_its_order(
+    randn, device, monkeypatch, product, mode
+):
     for operation in (operator.matmul, operator.imatmul):
         monkeypatch.delitem(builtin.BUILTIN_TO_TENSOR_RFN_MAP, operation, raising=False)
     x, y, v = randn(4, 2), randn(4, 2), randn(4, 4)
-    assert_close(whole(product)(lazy(x, y, 1.0), v), product(dense(x, y, 1.0), v))
+    with mode(device):
+        assert_close(whole(product)(lazy(x, y, 1.0), v), product(dense(x, y, 1.0), v))
 
 
 def test_a_lazy_tensor_may_cross_the_boundary(randn):
@@ -142,6 +180,30 @@ def test_a_solve_runs_between_graphs(randn):
     args = inputs(randn, grad=True)
     compiled = torch.compile(ours, backend="aot_eager")
     assert_close(with_gradients(compiled, args), with_gradients(expected, args))
+
+
+@pytest.mark.parametrize("name", ["genred", "logsumexp"])
+def test_export_and_make_fx_record_the_reduction(randn, name):
+    ours, expected = CASES[name]
+
+    class Model(torch.nn.Module):
+        def forward(self, x, y, p):
+            return ours(x, y, p)
+
+    exported = torch.export.export(Model(), inputs(randn)).module()
+    recorded = make_fx(lambda *args: with_gradients(ours, args))(*inputs(randn, grad=True))
+    args = inputs(randn, grad=True)
+    assert_close(exported(*args), expected(*args))
+    assert_close(recorded(*args), with_gradients(expected, args))
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+def test_older_mechanisms_are_refused_with_a_remedy(randn):
+    args = inputs(randn)
+    with pytest.raises(kernfold.ArgumentError, match=r"use torch\.export"):
+        torch.jit.trace(lambda *args: lazy(*args).sum(1), args)
+    with pytest.raises(kernfold.ArgumentError, match=r"use torch\.func"):
+        torch.autograd.functional.jacobian(CASES["genred"][0], args, vectorize=True)
 
 
 def test_wrong_arguments_are_still_refused(randn):

@@ -1,5 +1,6 @@
 """The modes and wrappers that a training program runs under."""
 
+import contextlib
 import copy
 import logging
 
@@ -8,7 +9,8 @@ import torch
 from torch_cases import CASES, assert_close, dense, inputs, lazy
 
 import kernfold
-from kernfold import LazyTensor, Vi, Vj
+from kernfold import LazyTensor, Vi, Vj, _sparsity
+from kernfold._torch import indices
 
 
 @pytest.mark.parametrize("name", ["genred", "logsumexp", "ranges", "pairs"])
@@ -27,6 +29,27 @@ def test_ranges_that_change_in_inference_mode(randn, device):
         assert_close(lazy(x, y, p).sum(1, ranges=ranges)[:, 0], dense(x, y, p).sum(1))
         ranges[2][:, 1] = 2
         assert_close(lazy(x, y, p).sum(1, ranges=ranges)[:, 0], dense(x, y, p)[:, :2].sum(1))
+
+
+@pytest.mark.parametrize("mode", [contextlib.nullcontext, torch.inference_mode])
+def test_ranges_on_a_device_are_checked_once_for_each_version(device, monkeypatch, mode):
+    if device == "cpu":  # host tensors play those of a GPU
+        monkeypatch.setattr(indices, "state_of", indices.Stamp)
+        monkeypatch.setattr(indices, "is_capturing", lambda: False)
+    monkeypatch.setattr(_sparsity, "_recent_ranges", recent := _sparsity._Recent())
+
+    def band():
+        return [torch.tensor(a, device=device) for a in kernfold.ranges_from_band(5, 4, 9, 9)]
+
+    with mode():
+        many = [band() for _ in range(20)]
+        checked = [_sparsity.checked_ranges(ranges) for ranges in many]
+        assert [_sparsity.checked_ranges(ranges) for ranges in many] == checked
+        many[0][2][:, 1] = 2
+        assert _sparsity.checked_ranges(many[0]) is not checked[0]
+        many.clear()
+        _sparsity.checked_ranges(band())
+    assert len(recent._device) == 1
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)

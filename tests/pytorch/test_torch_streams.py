@@ -45,7 +45,7 @@ def test_work_waits_its_turn_on_a_side_stream(randn):
         fresh, z = randn(5, 2, grad=True), torch.zeros_like(x)
         torch.cuda.synchronize()
         with torch.cuda.stream(torch.cuda.Stream()):
-            torch.cuda._sleep(100_000_000)
+            torch.cuda._sleep(500_000_000)
             z.copy_(fresh.detach())
             results = with_gradients(ours, (z.requires_grad_(), y, p))
             assert not torch.cuda.current_stream().query(), "the call waited for the GPU"

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
 
 from kernfold import _pickling
+from kernfold._arrays import wrong_type
 from kernfold._errors import ArgumentError
 from kernfold._lazy import graph, leaves, printing
 from kernfold._lazy.expression import Expression, Operand
@@ -54,7 +55,12 @@ class LazyTensor(Matrix):
     def __init__(
         self, x: Operand = None, axis: int | None = None, is_complex: bool = False
     ) -> None:
-        pass  # the class depends on x, so __new__ has done the work
+        # The class depends on x, so __new__ has done the work.
+        if x is None:
+            raise wrong_type("LazyTensor", "an array, a number or a list of numbers", x)
+
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError("a lazy tensor is not stored; reduce it, or call .dense() for its entries")
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of shape {self.shape}, {self.dtype}>"

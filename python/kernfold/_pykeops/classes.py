@@ -60,6 +60,8 @@ class LazyTensor(kernfold.LazyTensor):
             return super().reduction(_raw(reduction_op), *args, **kwargs)
         out = kwargs.pop("out")
         result = super().reduction(_raw(reduction_op), *args, **kwargs)
+        if isinstance(result, kernfold.LazyTensor):
+            return super().reduction(_raw(reduction_op), *args, out=out, **kwargs)
         named = dict(zip(("other", "opt_arg", "axis", "dim"), args, strict=False)) | kwargs
         if reduction_op in _EXPONENTIAL and out.shape != result.shape:
             if reduction_op != "LogSumExp":

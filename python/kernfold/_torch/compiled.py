@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch._dynamo.exc import RestartAnalysis
+from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._dynamo.variables import builtin
 from torch.fx.experimental.symbolic_shapes import guard_scalar, has_static_value
 
@@ -64,6 +65,7 @@ def keep_order_of_products() -> bool:
     reflected = getattr(builtin, "BUILTIN_TO_TENSOR_RFN_MAP", None)
     if reflected is not None and matmul not in reflected:
         reflected[matmul] = reflected[imatmul] = torch.Tensor.__rmatmul__
+        InstructionTranslator.current_tx().speculation_log.clear()  # the next trace will differ
         raise RestartAnalysis(restart_reason="kernfold tells K @ v from v @ K")
     return True
 
@@ -112,7 +114,8 @@ def _recorded(
             for value, name in zip(values, routine.names, strict=True)
             if not isinstance(value, torch.Tensor)
         ]
-        results: list[torch.Tensor] = _reduce(
+        reduce = _reduce_sparse if ranges or pairs else _reduce
+        results: list[torch.Tensor] = reduce(
             routine.text(), tensors, numbers, backend, device_id, ranges, pairs
         )
         return results
@@ -122,13 +125,7 @@ def _recorded(
     return tuple(autograd.apply(routine, Options(pair_indices=pairs, operator=operator), args))
 
 
-@torch.library.custom_op(
-    "kernfold::reduce",
-    mutates_args=(),
-    schema="(str routine, Tensor?[] tensors, float[] numbers, str backend, int device_id, "
-    "Tensor?[] ranges, Tensor[] pairs) -> Tensor[]",
-)
-def _reduce(
+def _results(
     routine: str,
     tensors: list[torch.Tensor | None],
     numbers: list[float],
@@ -145,7 +142,6 @@ def _reduce(
     return list(launch(routine_from_text(routine), args, options, None, device))
 
 
-@_reduce.register_fake
 def _results_without_data(
     text: str,
     tensors: list[torch.Tensor | None],
@@ -164,3 +160,18 @@ def _results_without_data(
         like.new_empty(shape, dtype=dtypes[element])
         for shape, (_, element, _) in zip(shapes, routine.core.output_kinds(), strict=True)
     ]
+
+
+def _registered(name: str, *tags: torch.Tag) -> Any:
+    schema = (
+        "(str routine, Tensor?[] tensors, float[] numbers, str backend, int device_id, "
+        "Tensor?[] ranges, Tensor[] pairs) -> Tensor[]"
+    )
+    operator = torch.library.custom_op(name, _results, mutates_args=(), schema=schema, tags=tags)
+    operator.register_fake(_results_without_data)
+    return operator
+
+
+_reduce = _registered("kernfold::reduce")
+# The host reads ranges and pairs, so a graph that Inductor captured would replay stale ones.
+_reduce_sparse = _registered("kernfold::reduce_sparse", torch.Tag.cudagraph_unsafe)

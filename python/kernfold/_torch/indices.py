@@ -18,7 +18,7 @@ class Stamp:
         self.tensor = weakref.ref(tensor)
         self.version = None if tensor.is_inference() else tensor._version
         # A tensor of inference mode counts no versions, so only its values tell of a change.
-        self.values = None if self.version is not None or is_capturing() else read(tensor)
+        self.values = None if self.version is not None or is_capturing() else read(tensor).copy()
 
     def matches(self, other: Stamp) -> bool:
         if self.tensor() is not other.tensor() or self.version != other.version:

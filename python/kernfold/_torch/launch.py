@@ -69,6 +69,11 @@ def _export(tensor: torch.Tensor, name: str) -> object:
         # A lazily negated view, such as z.conj().imag, shares the memory of the positive values.
         return _to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
     except (BufferError, RuntimeError) as error:
+        if torch._C._functorch.is_legacy_batchedtensor(tensor):
+            raise ArgumentError(
+                "is_grads_batched and vectorize=True cannot pass through a reduction; "
+                "use torch.func.jacrev or torch.vmap"
+            ) from None
         raise ArgumentError(
             f"argument '{name}': expected a dense tensor on the CPU or a CUDA GPU, "
             f"got a {tensor.layout} one on {tensor.device} ({error})"
