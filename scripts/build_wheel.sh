@@ -23,7 +23,7 @@ if [ ! -x "$toolchain/bin/llvm-config" ]; then
   micromamba create --yes --quiet --prefix "$toolchain" --override-channels --channel conda-forge \
     llvmdev=19 gxx_linux-64=14 sysroot_linux-64=2.28 fmt cli11 zlib zstd-static
   # conda's compiler writes its own folder into the search path of whatever it links.
-  sed -i "s| -rpath $toolchain/lib||" "$toolchain"/lib/gcc/*/*/*specs
+  sed -i "s|-rpath $toolchain/lib||" "$toolchain"/lib/gcc/*/*/*specs
 fi
 if [ ! -x "$tools/bin/auditwheel" ]; then
   "$python" -m venv "$tools"

@@ -32,7 +32,9 @@ run_example() {
   local bare=(env -i PATH=/nonexistent KERNFOLD_CACHE_DIR="$scratch/venv/cache")
   "${bare[@]}" venv/bin/python example.py
   "${bare[@]}" venv/bin/kernfold exec -- venv/bin/python -c \
-    'import numpy, pykeops; assert pykeops.numpy.Vi(numpy.ones((3, 1))).sum(0).item() == 3'
+    'import importlib.metadata, numpy, pykeops
+assert importlib.metadata.version("pykeops") == "2.3"
+assert pykeops.numpy.Vi(numpy.ones((3, 1))).sum(0).item() == 3'
 }
 
 for way in "${ways[@]}"; do
