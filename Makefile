@@ -32,7 +32,7 @@ build: $(VENV)/requirements-build.done
 	@echo "Building kernfold in $(BUILD)"
 	@$(ccache) $(python) -m pip install --quiet --no-build-isolation --no-deps --editable . \
 	  --config-settings=build-dir=$(BUILD) \
-	  --config-settings=build.targets=_core --config-settings=build.targets=kernfold_command \
+	  --config-settings='build.targets=_core;kernfold_command' \
 	  --config-settings=build.tool-args=-j$(JOBS) \
 	  --config-settings=cmake.define.KERNFOLD_BUILD_TESTS=ON \
 	  --config-settings=cmake.define.KERNFOLD_WERROR=ON
