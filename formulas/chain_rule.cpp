@@ -41,7 +41,7 @@ std::optional<Cotangent> chain_rule(Expr result, size_t k, const Cotangent& inco
         return send_if(select(equal(y, 0), equal(x, 0), 0), false, e * y * power(x, y - 1));
       return send_if(select(equal(x, 0), less_equal(0, y), 0), false, e * log(x) * result);
     case Fn::Sqrt: return send(0.5 * e * rsqrt(x));
-    case Fn::Rsqrt: return send(-0.5 * e * power(result, 3));
+    case Fn::Rsqrt: return send(-0.5 * e * result * result * result);  // the cube alone overflows
     case Fn::XLogX: return send(e * (log(x) + 1));
     case Fn::Exp: return send(e * result);
     case Fn::Expm1: return send(e * exp(x));

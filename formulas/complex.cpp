@@ -93,7 +93,9 @@ Complex complex_power(Complex z, int64_t exponent) {
 Complex complex_power(Complex z, Complex exponent) {
   Graph& graph = *z.re.graph;
   const Complex general = complex_exp(exponent * complex_log(z));
-  const Complex at_zero = choose(is_zero(exponent), real_number(graph, 1), real_number(graph, 0));
+  const Complex positive_power =
+      choose(is_zero(exponent - real_number(graph, 1)), z, real_number(graph, 0));
+  const Complex at_zero = choose(is_zero(exponent), real_number(graph, 1), positive_power);
   const Expr defined_at_zero = select(is_zero(exponent), 1, less(0, exponent.re));
   return choose(select(is_zero(z), defined_at_zero, 0), at_zero, general);
 }

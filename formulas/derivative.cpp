@@ -81,7 +81,8 @@ Cotangent through_recurrence(Expr result, size_t k, const Cotangent& incoming) {
     lags.push_back(-node.lags[lag]);
     coefficients.push_back(shifted(partial(node.operands.size() + lag), lags.back()));
   }
-  return {recurrence(body, coefficients, lags) * partial(k), std::nullopt};
+  const auto any_live = incoming.live ? std::optional(sum(*incoming.live)) : std::nullopt;
+  return {recurrence(body, coefficients, lags) * partial(k), any_live};
 }
 
 /// The gradient of a minimum goes to the first component that attains it.

@@ -169,10 +169,14 @@ class Parser {
         if (!given) return otherwise;
         const auto index = as_integer(given->formula());
         if (!index) throw FormulaError("an index must be an integer");
+        if (*index < -f.dim())
+          throw FormulaError(text("index {} is outside a vector of dimension {}", *index, f.dim()));
         return *index < 0 ? *index + f.dim() : *index;
       };
       const int64_t start = position(first, 0);
-      return extract(f, start, is_slice ? position(last, f.dim()) - start : 1);
+      const int64_t end = is_slice ? position(last, f.dim()) : start + 1;
+      if (end <= start) throw FormulaError("the slice is empty, and a vector needs a component");
+      return extract(f, start, end - start);
     });
   }
 

@@ -128,6 +128,8 @@ Pipeline build_pipeline(const Definition& definition) {
     if (kind.takes_k && value.dim() > 1) output.trailing_shape = {term.k, value.dim()};
   }
   pipeline.stages.push_back({pipeline.kept, {term}});
+  pipeline.root = term;
+  pipeline.root_arguments = pipeline.inputs.size();
   return pipeline;
 }
 

@@ -47,6 +47,9 @@ struct Pipeline {
   Layout layout = Layout::Reduced;
   /// The index that the reduction at the root of all derivatives keeps.
   Category kept = Category::I;
+  /// That reduction, and the number of its arguments, which are the first inputs.
+  Term root;
+  size_t root_arguments = 0;
   std::vector<Slot> slots;
   std::vector<int> inputs;
   std::vector<Stage> stages;

@@ -64,8 +64,9 @@ Expr other_factors(Expr f, const std::function<Expr(Result)>& saved) {
   const Expr other_zeros = saved(Result::ZeroCount) - equal(f, 0);
   const Expr only_other_zero = saved(Result::ZeroSum) - select(equal(f, 0), f, 0);
   const Expr rest = select(equal(f, 0), nonzero, nonzero / f);
-  return select(equal(other_zeros, 0), rest,
-                select(equal(other_zeros, 1), rest * only_other_zero, 0));
+  const Expr overflows = equal(map(Fn::Abs, {rest}), std::numeric_limits<double>::infinity());
+  const Expr times_zero = select(overflows, 0, rest * only_other_zero);
+  return select(equal(other_zeros, 0), rest, select(equal(other_zeros, 1), times_zero, 0));
 }
 
 /// The shift is a constant here. `result` is one whose sums are shifted by it, or are the same for

@@ -155,7 +155,7 @@ Grid choose_grid(const Kernel& kernel, const plan::Problem& problem, const Sched
   plan::Parallelism wanted = parallelism(schedule, grid.tasks, multiprocessors);
   if (footprint.scratch_bytes > 0) {
     // Blocks that need scratch memory take turns at it, so that it does not grow with the problem.
-    constexpr int64_t scratch_budget = int64_t{160} << 20;
+
     grid.most_blocks = std::clamp<int64_t>(
         scratch_budget / (footprint.scratch_bytes * schedule.threads), 1, 4 * wanted.enough);
     wanted.enough = std::min(wanted.enough, grid.most_blocks);

@@ -102,7 +102,9 @@ Schedule choose_schedule(const plan::Program& program, const std::vector<Variant
   const int64_t rows_per_warp = int64_t{warp} * variants[schedule.variant].rows_per_thread;
   const int64_t blocks = problem.blocks ? std::ssize(problem.blocks->blocks) : 1;
   const int64_t warps = ceil_div(problem.rows / std::max<int64_t>(1, blocks), rows_per_warp);
-  schedule.threads = warp * static_cast<int>(std::clamp<int64_t>(warps, 1, 4));
+  // Where scratch memory limits the threads, small blocks spread them over more multiprocessors.
+  const bool is_cramped = scratch_bytes_of(program) * 4 * warp * multiprocessors > scratch_budget;
+  schedule.threads = warp * static_cast<int>(std::clamp<int64_t>(warps, 1, is_cramped ? 1 : 4));
   schedule.rows_per_tile = schedule.threads / warp * rows_per_warp;
   return schedule;
 }

@@ -30,6 +30,9 @@ struct Footprint {
 constexpr int64_t fixed_launch_words = 20;
 constexpr int64_t most_launch_words = 4096 / 8;
 
+/// For the scratch memory of all threads together, unless one warp alone needs more.
+constexpr int64_t scratch_budget = int64_t{160} << 20;
+
 /// One row a thread first; then, if the formula leaves registers for it, several.
 std::vector<Variant> variants(const plan::Program& program);
 

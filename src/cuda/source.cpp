@@ -66,11 +66,15 @@ class Printer {
     }
   }
 
-  /// The arrays of a scope that live in registers or in the tile.
+  /// The arrays of a scope that live in registers or in the tile; the widest first, to leave no
+  /// gaps.
   std::string members(Scope scope) const {
     std::string list;
-    for (size_t id = 0; id < program_.arrays.size(); ++id) {
-      if (program_.arrays[id].scope == scope) list += declaration(id, "  ");
+    for (const int64_t size : {8, 4}) {
+      for (size_t id = 0; id < program_.arrays.size(); ++id) {
+        const Array& array = program_.arrays[id];
+        if (array.scope == scope && bytes_of(array.type) == size) list += declaration(id, "  ");
+      }
     }
     return list;
   }

@@ -27,6 +27,9 @@ struct KernelSpec {
   const formulas::Graph* graph = nullptr;
   /// The kernel's outputs are the terms' targets, in order.
   std::vector<formulas::Term> terms;
+  /// The reduction that the terms are, or are derivatives of. Its formula is rounded the same way
+  /// in every kernel, since a derivative compares it with what the forward kernel saved.
+  const formulas::Term* root = nullptr;
   std::vector<Input> inputs;
   std::map<int64_t, int> input_of_slot;
   /// False if each row has one column and no input varies with it: nothing is reduced.

@@ -1,6 +1,7 @@
 #include "plan/lowering.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "kernfold/error.hpp"
@@ -45,6 +46,13 @@ Lowering::Lowering(const KernelSpec& spec, ProgramBuilder& builder)
       facts_(graph_.size()) {
   const std::vector<NodeId> nodes = spec.nodes();
   find_levels(nodes);
+  if (spec.root != nullptr) {
+    // Selecting compares values, and a product tests them for 0.
+    const formulas::Family family = spec.root->family;
+    if (family == formulas::Family::Extreme || family == formulas::Family::Product)
+      facts_[spec.root->value].care = Care::Exact;
+    find_care(graph_.reachable(spec.root->roots()));
+  }
   find_care(nodes);
 }
 
@@ -69,17 +77,23 @@ void Lowering::find_care(const std::vector<NodeId>& nodes) {
       const auto is = [&](std::initializer_list<Fn> fns) {
         return std::ranges::count(fns, node.fn) > 0;
       };
+      const Node& last = graph_[node.operands.back()];
+      const bool has_variable_exponent = node.fn == Fn::Pow && last.op != Op::Constant;
+      const bool is_root = node.fn == Fn::Pow && last.value() != std::floor(last.value());
       if (care == Care::Sign && is({Fn::Add, Fn::Sub})) care = Care::Exact;
-      if (is({Fn::Sqrt, Fn::Rsqrt, Fn::Log, Fn::XLogX})) care = std::max(care, Care::Sign);
-      if (is({Fn::Less, Fn::LessEqual, Fn::Equal, Fn::Floor, Fn::Ceil, Fn::Round, Fn::Asin,
-              Fn::Acos, Fn::Log1p}) ||
-          (node.fn == Fn::Pow && graph_[node.operands[1]].op != Op::Constant)) {
+      if (is_root || is({Fn::Sqrt, Fn::Rsqrt, Fn::Log, Fn::XLogX}))
+        care = std::max(care, Care::Sign);
+      if (has_variable_exponent || is({Fn::Less, Fn::LessEqual, Fn::Equal, Fn::Floor, Fn::Ceil,
+                                       Fn::Round, Fn::Asin, Fn::Acos, Fn::Log1p})) {
         care = Care::Exact;
       }
     }
-    for (const NodeId operand : node.operands)
-      facts_[operand].care = std::max(facts_[operand].care, care);
+    for (const NodeId operand : node.operands) {
+      Facts& facts = facts_[operand];
+      if (!facts.is_care_settled) facts.care = std::max(facts.care, care);
+    }
   }
+  for (const NodeId id : nodes) facts_[id].is_care_settled = true;
 }
 
 bool Lowering::may_approximate(NodeId id) const {

@@ -24,6 +24,7 @@ class Lowering {
   struct Facts {
     Level level = Level::Parameters;
     Care care = Care::None;
+    bool is_care_settled = false;
     int evaluations_in_loops = 0;
   };
 

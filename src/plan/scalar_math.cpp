@@ -1,8 +1,8 @@
 #include "plan/scalar_math.hpp"
 
-#include <array>
 #include <cmath>
 #include <numbers>
+#include <ranges>
 
 namespace kernfold::plan {
 namespace {
@@ -24,7 +24,7 @@ Scalar is_nonzero(Scalar x) {
 /// factor * x, with the constant moved onto a factor of x that is computed outside the pair loop.
 Scalar scaled(double factor, Scalar x) {
   // A larger move could overflow where the product as written does not.
-  const bool is_moderate = std::abs(factor) >= 0x1p-8 && std::abs(factor) <= 0x1p8;
+  const bool is_moderate = std::abs(factor) >= 0x1p-8 && std::abs(factor) <= 2;
   if (x.is(Code::Neg)) return scaled(-factor, x.operand(0));
   if (is_moderate && x.is(Code::Mul)) {
     for (const size_t k : {0, 1}) {
@@ -52,28 +52,37 @@ Scalar quick_quotient(Scalar a, Scalar b) {
   return (a * scale) * operation(Code::QuickInverse, b * scale);
 }
 
-/// A polynomial over a whole period, so that a sine and a cosine share the reduction of their angle
-/// and need no quadrant. The error is 5e-7: relative near the angle 0, and otherwise absolute.
+/// As accurate as the math library's, but a sine and a cosine of one angle share nearly all the
+/// work.
 Scalar quick_sine_or_cosine(Fn fn, Scalar x) {
-  // Minimax fits, in the square of the angle, of sin(x)/x and cos(x) up to slightly past pi.
-  constexpr std::array sine{
-      1.0,           -0.166666661, 0.00833332284, -0.000198405824, 2.75365669e-06, -2.47337864e-08,
-      1.36259346e-10};
-  constexpr std::array cosine{
-      1.0,           -0.499999921, 0.0416665121, -0.00138878753, 2.47709506e-05, -2.70864622e-07,
-      1.72643597e-09};
-  constexpr double period = 2 * std::numbers::pi;
-  constexpr double period_high = static_cast<float>(period);
   const auto fma = [&](Scalar a, Scalar b, Scalar c) { return operation(Code::Fma, a, b, c); };
-  const Scalar small = operation(Code::SmallAngle, x);
-  const Scalar rounder = x.like(0x1.8p23);
-  const Scalar turns = fma(small, x.like(1 / period), rounder) - rounder;
-  const Scalar angle =
-      fma(turns, x.like(period_high - period), fma(turns, x.like(-period_high), small));
-  const auto& series = fn == Fn::Sin ? sine : cosine;
-  Scalar total = x.like(series.back());
-  for (size_t k = series.size() - 1; k-- > 0;) total = fma(total, angle * angle, x.like(series[k]));
-  return fn == Fn::Sin ? total * angle : total;
+  const auto nearest_integer = [&](Scalar a, double factor) {
+    return fma(a, x.like(factor), x.like(0x1.8p23)) - x.like(0x1.8p23);
+  };
+  Scalar angle = operation(Code::SmallAngle, x);
+  const Scalar quarters = nearest_integer(angle, 2 * std::numbers::inv_pi);
+  // -pi/2, as a sum of three float32 numbers.
+  for (const double part : {-0x1.921fb6p+0, 0x1.777a5cp-25, 0x1.ee59dap-50})
+    angle = fma(quarters, x.like(part), angle);
+
+  const Scalar square = angle * angle;
+  const auto series = [&](std::initializer_list<double> highest_first) {
+    Scalar total = x.like(*highest_first.begin());
+    for (const double next : highest_first | std::views::drop(1))
+      total = fma(total, square, x.like(next));
+    return total;
+  };
+  // Minimax fits up to slightly past pi/4.
+  const Scalar sine =
+      fma(series({-0.000195087412, 0.00833211304, -0.166666539}), square * angle, angle);
+  const Scalar cosine = series({2.43750717e-05, -0.00138865905, 0.0416666174, -0.499999997, 1});
+
+  // The rotation by the quarters, whose sine and cosine are -1, 0 or 1.
+  const Scalar quadrant = fma(nearest_integer(quarters, 0.25), x.like(-4), quarters);
+  const Scalar turn_cosine = x.like(1) - call(Fn::Abs, quadrant);
+  const Scalar turn_sine = fma(quadrant, turn_cosine, quadrant);
+  return fn == Fn::Sin ? fma(sine, turn_cosine, cosine * turn_sine)
+                       : fma(-sine, turn_sine, cosine * turn_cosine);
 }
 
 Scalar whole_power(Scalar x, int exponent) {

@@ -107,8 +107,15 @@ CallShape::CallShape(const Computation& computation, const std::vector<ArrayView
   }
   batch_.resize(batch_rank);
   inputs.reserve(arguments.size());
-  for (size_t k = 0; k < arguments.size(); ++k)
+  for (size_t k = 0; k < arguments.size(); ++k) {
+    if (k == pipeline.root_arguments && layout_ != Layout::Listed) {
+      // An index that no argument has takes one value, whatever an upstream gradient claims.
+      static const std::string& result_name = *new std::string("out");
+      for (Extent& extent : extents_)
+        extent.set_by = extent.set_by != nullptr ? extent.set_by : &result_name;
+    }
     inputs.push_back(add_argument(computation.input(k), arguments[k]));
+  }
   apply_sparsity(options);
 
   for (const Extent& extent : batch_) outer.push_back(extent.size);
@@ -189,7 +196,12 @@ Geometry CallShape::add_argument(const Slot& slot, const ArrayView& view) {
   Geometry geometry{std::vector<Axis>(batch_.size()), {}, components.stride};
   Axis along_i;
   if (is_parameter) {
-    if (left > batch_.size() && take().size != 1) wrong_shape();
+    if (left > batch_.size() && take().size != 1) {
+      fail(slot.name,
+           text("{} with at most the {} batch axes of the i and j arguments",
+                expected_shape(slot, layout_), batch_.size()),
+           "shape " + shape_text(view.shape));
+    }
   } else if (layout_ != Layout::Dense) {
     geometry.rows = take();
     agree_on_rows(slot.category, geometry.rows.size, slot.name);

@@ -70,6 +70,7 @@ const Kernel& Computation::stage_kernel(size_t number, DType dtype) const {
     plan::KernelSpec spec = empty_spec(dtype);
     spec.graph = &pipeline_.graph;
     spec.terms = stage.terms;
+    spec.root = &pipeline_.root;
     spec.reduces = pipeline_.layout == formulas::Layout::Reduced;
     for (const formulas::Term& term : stage.terms) {
       for (const int id : pipeline_.slots_read(term)) {

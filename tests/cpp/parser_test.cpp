@@ -62,6 +62,8 @@ TEST_CASE("a wrong formula gets its line, a caret and the nearest name") {
       {"Exp(x,y)", "Exp: expected the arguments (f), got 2"},
       {"Exp", "expected the arguments of Exp(f)"},
       {"x[3]", "outside a vector of dimension 3"},
+      {"x[-4]", "index -4 is outside"},
+      {"x[2:1]", "the slice is empty"},
       {"Elem(x,sigma)", "argument 2 must be an integer"},
       {"Exp([1,2])", "got a list"},
       {"Conj(x)", "must be even, got 3"},

@@ -103,7 +103,10 @@ def test_quick_exp_is_that_of_a_neighbouring_argument(device, dtype, limit):
 def test_quick_sine_and_cosine(device, name, largest):
     x = torch.linspace(-largest, largest, 200_000, device=device)[:, None]
     actual = genred(f"{name}(x*y)", XY)(x, column([1], device))
-    assert_close(actual, getattr(x.double(), name.lower())(), 2**-20)
+    assert actual.abs().max() <= 1
+    # Past 2^15 the angle is first brought within pi, to an absolute accuracy.
+    expected, absolute = getattr(x.double(), name.lower())(), 2**-21 * (largest > 2**15)
+    torch.testing.assert_close(actual.double(), expected, rtol=2**-22, atol=absolute)
 
 
 def test_quotients_at_both_ends_of_the_range(device):
@@ -115,6 +118,8 @@ def test_a_quotient_is_exact_before_a_step_or_the_edge_of_a_domain(device):
     x, y = column([1], device), torch.arange(1.0, 5000, device=device)[:, None]
     assert genred("Floor((7*x*y)/(x*y))", XY, "Min")(x, y).item() == 7
     assert genred("Sqrt(1-(x+y)/(y+1))+Acos((x*y)/y)", XY)(x, y).item() == 0
+    assert genred("(1-(x*y)/y)**1.5", XY)(x, y).item() == 0
+    assert genred("(x*y)/y", XY, "ArgMin")(x, y).item() == 0
 
 
 @pytest.mark.parametrize("schedule", [{}, {"splits": 1}])
@@ -123,6 +128,38 @@ def test_softmax_of_slowly_rising_terms(device, schedule):
     y = torch.linspace(0, 5, 400_000, device=device)[:, None]
     actual = genred("y", ["y=Vj(1)"], "SoftMax", formula2="y", schedule=schedule)(y)
     assert_close(actual, (y.double().softmax(0) * y).sum(0, keepdim=True))
+
+
+@pytest.mark.parametrize("dim", [3, 40, 200])
+@pytest.mark.parametrize(
+    "formula", ["-Sum(Abs((x-y)/p))", "-Max(Abs(x-y)/p)", "-Minimum(SqDist(x,y)/p,3*SqDist(x,-y))"]
+)
+def test_softmax_weights_add_up_whichever_gradients_are_taken(device, formula, dim):
+    """Derivatives add comparisons, which must not change how the exponent is rounded."""
+    x, y = (randn(n, dim, device=device, dtype=torch.float32) * 1e9 for n in (5, 9))
+    routine = genred(
+        "h" + formula, [f"x=Vi({dim})", f"y=Vj({dim})", "h=Vj(1)", "p=Pm(1)"], "LogSumExp"
+    )
+    for_h, *others = routine.grad("h", "y", "x", "p")(
+        x, y, y[:, :1] * 0, 0.3, torch.ones_like(x[:, :1])
+    )
+    assert_close(for_h.sum(), 5)
+    assert all(gradient.isfinite().all() for gradient in others)
+
+
+def test_gradient_of_a_product_at_a_factor_that_rounds_to_zero(device):
+    x, y, one = (column(values, device, torch.float64) for values in ([3], [0, 5, 7], [1]))
+    routine = genred("(x-y)/p-1", [*XY, "p=Pm(1)"], "Prod")
+    assert_close(routine.grad("x")(x, y, 3, one), [[35 / 27]])
+    y = column([1e20, 1e20, 0, 1e-10], device)
+    assert genred("y", XY[1:], "Prod").grad("y")(y, one.float())[3].item() == 0
+
+
+@pytest.mark.parametrize("scale", [1e-13, 1e16])
+def test_gradient_of_a_direction_at_extreme_scales(device, scale):
+    x, e = column([scale, scale], device).T, column([1, 0], device).T
+    gradient = genred("Normalize(x-y)", ["x=Vi(2)", "y=Vj(2)"]).grad("x")(x, 0 * x, e)
+    assert_close(gradient, [[8**-0.5 / scale, -(8**-0.5) / scale]])
 
 
 def test_softmax_gradient_of_huge_exponents(device):

@@ -20,7 +20,7 @@ from kernfold import ArgumentError, FormulaError, Genred
         ),
         ({"x": (4, 2)}, r"argument 'x': expected shape \(batch..., M, 3\), got shape \(4, 2\)"),
         ({"b": (5,)}, r"argument 'b': expected shape \(batch..., N, 1\), got shape \(5,\)"),
-        ({"g": (3, 1)}, r"argument 'g': expected shape \(batch..., 1\), got shape \(3, 1\)"),
+        ({"g": (3, 1)}, r"argument 'g': .* at most the 0 batch axes .* got shape \(3, 1\)"),
         (
             {"x": (3, 4, 3), "y": (2, 5, 3)},
             "argument 'y': expected size 1 or 3, like 'x', on batch axis 0, got 2",
@@ -204,6 +204,13 @@ def test_wrong_call_options():
         genred("x*y", XY, dtype_acc="float32")(x, x)
     with pytest.raises(FormulaError, match="indices have no derivative"):
         genred("x*y", XY, "ArgMin").grad("x")
+
+
+def test_an_upstream_gradient_has_the_rows_of_the_result():
+    with pytest.raises(
+        ArgumentError, match="argument 'upstream': expected 1 rows, like 'out', got 3"
+    ):
+        genred("y*y", ["y=Vj(1)"]).grad("y")(column([1, 2]), column([1, 1, 1]))
 
 
 def test_an_old_spelling_warns_and_works():

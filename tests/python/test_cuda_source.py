@@ -12,6 +12,20 @@ from test_random_formulas import draw_case
 NODES = [("sm_35", "11.4"), ("sm_70", "12.0"), ("sm_90", "13.0"), ("sm_120", "13.0")]
 
 
+def precompile(cache, *words):
+    done = subprocess.run(
+        [sys.executable, "-m", "kernfold", "precompile", "--json", *words],
+        env=os.environ | {"KERNFOLD_CACHE_DIR": str(cache)},
+        capture_output=True,
+        text=True,
+    )
+    if "no NVRTC here" in done.stderr:
+        pytest.skip("no NVRTC here serves that GPU")
+    assert done.returncode == 0, done.stdout + done.stderr
+    report = json.loads(done.stdout)
+    assert report["archs"][0]["compiled"] == report["kernels"] > 0
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_generated_source_compiles(seed, tmp_path):
     case = draw_case(random.Random(seed), seed)
@@ -26,15 +40,10 @@ def test_generated_source_compiles(seed, tmp_path):
         "--sum-scheme": case.options.get("sum_scheme"),
     }
     words = [f"{flag}={value}" for flag, value in flags.items() if value is not None]
-    command = ["kernfold", "precompile", case.formula, *case.aliases, "--json", "--no-gradients"]
-    done = subprocess.run(
-        [sys.executable, "-m", *command, *words],
-        env=os.environ | {"KERNFOLD_CACHE_DIR": str(tmp_path)},
-        capture_output=True,
-        text=True,
+    precompile(tmp_path, case.formula, *case.aliases, "--no-gradients", *words)
+
+
+def test_a_column_of_indices_and_values_has_the_size_that_the_launch_expects(tmp_path):
+    precompile(
+        tmp_path, "x+y", "x=Vi(4)", "y=Vj(4)", "--reduction=Min", "--arch=sm_90", "--driver=13.0"
     )
-    if "no NVRTC here" in done.stderr:
-        pytest.skip(f"no NVRTC here serves {architecture}")
-    assert done.returncode == 0, done.stdout + done.stderr
-    report = json.loads(done.stdout)
-    assert report["archs"][0]["compiled"] == report["kernels"] > 0

@@ -56,6 +56,8 @@ EDGES = {
     "ArgMax(Concat({f},{f}))": [(1, 0, 0)],
     "0*{f}+0/{f}+({f}-{f})": [(nan, 0, 0), (inf, 0, 0)],
     "Exp(1000*{f})*Exp(-1000*y)": [(1, 1, 1000)],
+    "IfElse({f},SoftDTW_SqDist(SumT(Sqrt({f}),2),SumT(y,2),1),7)": [(-1, 7, 0)],
+    "ComplexReal(ComplexPow(Real2Complex({f}),y))": [(0, 0, 1)],
     "ComplexAbs(Real2Complex({f}))": [(0, 0, 0)],
     "ComplexImag(ComplexSqrt(Real2Complex({f})))": [(-4, 2, -0.25), (0, 0, 0)],
     "ComplexReal(ComplexLog(Real2Complex({f})))": [(2**100, 100 * math.log(2), 2**-100)],
