@@ -27,7 +27,8 @@ if [ ! -x "$toolchain/bin/llvm-config" ]; then
 fi
 if [ ! -x "$tools/bin/auditwheel" ]; then
   "$python" -m venv "$tools"
-  "$tools/bin/python" -m pip install --quiet scikit-build-core nanobind cmake ninja patchelf auditwheel
+  "$tools/bin/python" -m pip install --quiet --upgrade \
+    pip scikit-build-core nanobind cmake ninja patchelf auditwheel
 fi
 export PATH=$tools/bin:$PATH
 
