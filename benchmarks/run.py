@@ -12,11 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from workloads import WORKLOADS, Tensors, Workload
+from workloads import WORKLOADS, Tensors, Workload, checked_rows
 
 import kernfold
-
-CHECKED_ROWS = 64
 
 
 def median_milliseconds(call: Callable[[], object], device: str) -> float:
@@ -38,13 +36,15 @@ def median_milliseconds(call: Callable[[], object], device: str) -> float:
 
 def make_call(genred: Any, workload: Workload, arguments: Tensors) -> Callable[..., Tensors]:
     routine = genred(workload.formula, workload.aliases, axis=1, **workload.options)
-    backend = "CPU" if workload.device == "cpu" else "auto"
+    options: dict[str, Any] = {"backend": "CPU" if workload.device == "cpu" else "auto"}
+    if workload.make_ranges:
+        options["ranges"] = tuple(array.to(workload.device) for array in workload.make_ranges())
     varied = [arguments[k].requires_grad_() for k in workload.gradients]
     if not varied:
-        return lambda: [routine(*arguments, backend=backend)]
+        return lambda: [routine(*arguments, **options)]
 
     def with_gradients(upstream: torch.Tensor) -> Tensors:
-        result = routine(*arguments, backend=backend)
+        result = routine(*arguments, **options)
         return [result, *torch.autograd.grad(result, varied, upstream)]
 
     return with_gradients
@@ -57,7 +57,7 @@ def error_of(genred: Any, workload: Workload, arguments: Tensors) -> float:
     indices it is the share that differ.
     """
     count = arguments[0].shape[-2]
-    rows = torch.linspace(0, count - 1, min(count, CHECKED_ROWS)).long().to(workload.device)
+    rows = checked_rows(count).to(workload.device)
     exact = [argument.detach().double().requires_grad_() for argument in arguments]
     with torch.set_grad_enabled(bool(workload.gradients)):
         expected = [workload.dense(exact[0][..., rows, :], *exact[1:])]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -24,6 +24,12 @@ class Workload:
     """The arguments whose gradients are timed with the forward pass."""
     device: str = "cuda"
     dtype: torch.dtype = torch.float32
+    make_ranges: Callable[[], Tensors] | None = None
+
+
+def checked_rows(count: int) -> torch.Tensor:
+    """The rows that are compared with the dense result."""
+    return torch.linspace(0, count - 1, min(count, 64), dtype=torch.float64).long()
 
 
 def points(count: int, dim: int) -> torch.Tensor:
@@ -47,6 +53,36 @@ def gauss(rows: int, columns: int, dim: int = 3, **settings: Any) -> Workload:
         lambda x, y, b, g: torch.exp(-g * squared_distances(x, y)) @ b,
         **settings,
     )
+
+
+def batched_gauss(batches: int, count: int) -> Workload:
+    def make_arguments() -> Tensors:
+        x, y = (points(batches * count, 3).view(batches, count, 3) for _ in range(2))
+        return [x, y, torch.rand(batches, count, 1), torch.tensor([2.0])]
+
+    return replace(
+        gauss(count, count),
+        make_arguments=make_arguments,
+        dense=lambda x, y, b, g: torch.exp(-g * ((x[:, :, None] - y[:, None]) ** 2).sum(-1)) @ b,
+    )
+
+
+def sparse_gauss(blocks: int, block_size: int, kept: int) -> Workload:
+    """Each block of rows meets `kept` blocks of columns, spread evenly."""
+    count = blocks * block_size
+    stride = blocks // kept
+
+    def make_ranges() -> Tensors:
+        spans = block_size * (torch.arange(blocks)[:, None] + torch.tensor([0, 1]))
+        met = torch.arange(blocks)[:, None] % stride + stride * torch.arange(kept)
+        return 2 * [spans, kept * torch.arange(1, blocks + 1), spans[met.flatten()]]
+
+    def dense(x: torch.Tensor, y: torch.Tensor, b: torch.Tensor, g: torch.Tensor) -> torch.Tensor:
+        classes = torch.arange(count, device=x.device) // block_size % stride
+        mask = classes[checked_rows(count)][:, None] == classes
+        return (mask * torch.exp(-g * squared_distances(x, y))) @ b
+
+    return replace(gauss(count, count), dense=dense, make_ranges=make_ranges)
 
 
 def lse(rows: int, columns: int, dim: int = 3, **settings: Any) -> Workload:
@@ -154,6 +190,8 @@ WORKLOADS = {
     "cauchy-grad": cauchy(1024, 16384, 32, gradients=(1, 2)),
     "vandermonde": vandermonde(1024, 16384, 32),
     "vandermonde-grad": vandermonde(1024, 16384, 32, gradients=(1, 2)),
+    "block-sparse": sparse_gauss(2000, 500, 20),
+    "small-batches": batched_gauss(10_000, 50),
     "gauss64": gauss(50_000, 50_000, 64),
     "gauss784": gauss(20_000, 20_000, 784),
     "cpu-gauss3": gauss(20_000, 20_000, device="cpu"),
