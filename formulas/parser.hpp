@@ -1,5 +1,6 @@
 // Formula text to graph. Text is parsed and never evaluated; the precedence is Python's.
 //
+//   formula    = { name "=" comparison ";" } comparison
 //   comparison = dot { ("<" | "<=" | ">" | ">=") dot }
 //   dot        = sum { "|" sum }
 //   sum        = product { ("+" | "-") product }
