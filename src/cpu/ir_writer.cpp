@@ -55,10 +55,22 @@ Value IrWriter::widen(const Value& value, int lanes) {
   if (value.lanes >= lanes) return value;
   Value wide{"", value.type, lanes};
   if (!value.name.starts_with('%')) return {text("splat ({})", value.typed()), value.type, lanes};
+  if (value.type == Type::Bool) {
+    const Value number = constant(Type::Float32, 0);
+    return compare("fcmp one", widen_opaquely(select(value, number.like(1), number), lanes),
+                   number);
+  }
   wide.name = assign(text("insertelement {} poison, {}, i32 0", wide.type_name(), value.typed()));
   wide.name = assign(text("shufflevector {}, {} poison, <{} x i32> zeroinitializer", wide.typed(),
                           wide.type_name(), lanes));
   return wide;
+}
+
+Value IrWriter::widen_opaquely(const Value& value, int lanes) {
+  const bool is_broadcast =
+      value.lanes < lanes && is_real(value.type) && value.name.starts_with('%');
+  const Value wide = widen(value, lanes);
+  return is_broadcast ? intrinsic("arithmetic.fence", {wide}) : wide;
 }
 
 Value IrWriter::binary(std::string_view opcode, const Value& a, const Value& b) {
@@ -75,10 +87,11 @@ Value IrWriter::compare(std::string_view predicate, const Value& a, const Value&
 
 Value IrWriter::select(const Value& condition, const Value& a, const Value& b) {
   const int lanes = std::max({condition.lanes, a.lanes, b.lanes});
+  const Value mask = widen(condition, lanes);
   const Value chosen = widen(a, lanes);
   const Value other = widen(b, lanes);
-  return {assign(text("select {}, {}, {}", condition.typed(), chosen.typed(), other.typed())),
-          a.type, lanes};
+  return {assign(text("select {}, {}, {}", mask.typed(), chosen.typed(), other.typed())), a.type,
+          lanes};
 }
 
 Value IrWriter::cast(std::string_view opcode, const Value& value, Type type) {

@@ -40,6 +40,9 @@ class IrWriter {
   void on_entry(const std::function<void()>& work);
 
   Value widen(const Value& value, int lanes);
+  /// Hides from LLVM that all lanes are equal. LLVM 19 can loop for ever on logic that mixes
+  /// broadcast conditions with others, so it must never see one, nor be able to derive one.
+  Value widen_opaquely(const Value& value, int lanes);
   Value binary(std::string_view opcode, const Value& a, const Value& b);
   /// `predicate` is such as "fcmp olt".
   Value compare(std::string_view predicate, const Value& a, const Value& b);

@@ -111,7 +111,8 @@ class Printer {
   }
 
   void store(const Instruction& access, const Value& index, const Value& narrow) {
-    const Value value = ir_.widen(narrow, component_of(program_.arrays[access.array]).lanes);
+    const Value value =
+        ir_.widen_opaquely(narrow, component_of(program_.arrays[access.array]).lanes);
     if (Held* component = held(access, index)) {
       component->is_written = true;
       ir_.store(component->slot, value);
