@@ -35,9 +35,14 @@ SCHEDULES = [
 ]
 
 
+# Gradients of 16-bit Pairs that cancel, and masks on which LLVM 19 can loop for ever.
+HARD_SEEDS = [1935, 2445, 4086, 7215]
+
+
 def pytest_generate_tests(metafunc):
     first = metafunc.config.getoption("first_seed")
-    metafunc.parametrize("seed", range(first, first + metafunc.config.getoption("formulas")))
+    seeds = range(first, first + metafunc.config.getoption("formulas"))
+    metafunc.parametrize("seed", sorted({*seeds, *HARD_SEEDS}))
 
 
 @dataclass

@@ -108,9 +108,16 @@ def _flattened(upstream: torch.Tensor, trailing_shape: list[int]) -> torch.Tenso
     return upstream.flatten(-2) if len(trailing_shape) == 2 else upstream
 
 
+def _at_least_float32(value: Any) -> Any:
+    """The gradients of listed pairs are added afterwards, so 16 bits would round each term."""
+    if not isinstance(value, torch.Tensor):
+        return value
+    return value.to(torch.promote_types(value.dtype, torch.float32))
+
+
 def _added_by_row(per_pair: torch.Tensor, rows: object, like: torch.Tensor) -> torch.Tensor:
     """index_put, unlike index_add, adds in a fixed order on a GPU."""
-    wide = per_pair.movedim(-2, 0).to(torch.promote_types(per_pair.dtype, torch.float32))
+    wide = per_pair.movedim(-2, 0)
     total = wide.new_zeros((like.shape[-2], *wide.shape[1:]))
     index = torch.as_tensor(rows, device=like.device)
     return total.index_put((index,), wide, accumulate=True).movedim(0, -2).to(like.dtype)
@@ -159,7 +166,10 @@ class _Reduce(torch.autograd.Function):
         gradients: list[torch.Tensor | None] = [None] * len(ctx.needs_input_grad)
         if inputs and given:
             reverse = routine.then(Step.REVERSE, inputs, tuple(given))
-            results = apply(reverse, options, (*args, *given.values()), saved)
+            values = [*args, *given.values()]
+            if options.pair_indices:
+                values = [_at_least_float32(value) for value in values]
+            results = apply(reverse, options, values, saved)
             for k, gradient in zip(inputs, results, strict=True):
                 if options.pair_indices and routine.categories[k] < PARAMETER:
                     rows = options.pair_indices[routine.categories[k]]
