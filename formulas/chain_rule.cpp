@@ -49,6 +49,8 @@ std::optional<Cotangent> chain_rule(Expr result, size_t k, const Cotangent& inco
     case Fn::Log1p: return send(e / (1 + x));
     case Fn::Sin: return send(e * cos(x));
     case Fn::Cos: return send(-(e * sin(x)));
+    case Fn::ExpCos: return send(k == 0 ? e * result : -(e * map(Fn::ExpSin, {x, y})));
+    case Fn::ExpSin: return send(e * (k == 0 ? result : map(Fn::ExpCos, {x, y})));
     case Fn::Tan: return send(e * (1 + square(result)));
     case Fn::Asin: return send(e * rsqrt((1 - x) * (1 + x)));
     case Fn::Acos: return send(-(e * rsqrt((1 - x) * (1 + x))));

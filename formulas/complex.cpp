@@ -64,7 +64,9 @@ Expr squared_modulus(Complex z) { return square(z.re) + square(z.im); }
 
 Expr angle(Complex z) { return map(Fn::Atan2, {z.im, z.re}); }
 
-Complex complex_exp(Complex z) { return {exp(z.re) * cos(z.im), exp(z.re) * sin(z.im)}; }
+Complex complex_exp(Complex z) {
+  return {map(Fn::ExpCos, {z.re, z.im}), map(Fn::ExpSin, {z.re, z.im})};
+}
 
 Complex complex_log(Complex z) { return {log(modulus(z)), angle(z)}; }
 

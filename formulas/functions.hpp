@@ -32,6 +32,8 @@ enum class Fn : uint8_t {
   Log1p,
   Sin,
   Cos,
+  ExpCos,  // exp(x) cos(y) and exp(x) sin(y): the parts of a complex exponential
+  ExpSin,
   Tan,
   Asin,
   Acos,

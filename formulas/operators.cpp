@@ -225,7 +225,7 @@ constexpr auto table = std::to_array<Operator>({
     {"ComplexSum", "z", [](In a) { return interleave({sum(a.complex(0).re), sum(a.complex(0).im)}); }},
     {"ComplexSumT", "z, dim", repeated_complex},
     {"ComplexExp", "z", [](In a) { return interleave(complex_exp(a.complex(0))); }},
-    {"ComplexExp1j", "f", [](In a) { return interleave({cos(a[0]), sin(a[0])}); }},
+    {"ComplexExp1j", "f", [](In a) { return interleave(complex_exp({a[0].graph->constant(0), a[0]})); }},
     {"ComplexLog", "z", [](In a) { return interleave(complex_log(a.complex(0))); }},
     {"ComplexSqrt", "z", [](In a) { return interleave(complex_sqrt(a.complex(0))); }},
     {"ComplexPow", "z, w", complex_raise},

@@ -9,6 +9,8 @@
 
 namespace kernfold::cpu {
 
+constexpr int most_lanes = 4 * 16;  // four vectors of float32 in AVX-512
+
 /// Each lane of a vector is a row. In the regions of the Row and Local scopes a component takes one
 /// vector; in the others it is a scalar, and the tile holds one Column region for each column.
 struct Layout {

@@ -149,6 +149,10 @@ class Printer {
       case Code::Convert: return convert(x[0], instruction.type);
       case Code::Call: return math_call(ir_, instruction.fn, x);
       case Code::QuickInverse: return ir_.binary("fdiv", x[0].like(1), x[0]);
+      case Code::InverseScale: return inverse_scale(ir_, x[0]);
+      case Code::FlushedExp2: return x[1];
+      case Code::RoughSine: return rough_sine(ir_, x[0]);
+      case Code::RoughCosine: return rough_cosine(ir_, x[0]);
       case Code::SmallAngle: return small_angle(ir_, x[0]);
       case Code::QuickSqrt: return ir_.intrinsic("sqrt", x);
       case Code::QuickRsqrt: return ir_.binary("fdiv", x[0].like(1), ir_.intrinsic("sqrt", x));

@@ -154,7 +154,34 @@ Value call_each_lane(IrWriter& ir, Fn fn, const std::vector<Value>& operands) {
   return ir.load(slots[0], vector);
 }
 
+/// A minimax fit on [-pi/2, pi/2], with a relative error of 6e-9 before rounding.
+Value sine_of_acute(IrWriter& ir, const Value& x) {
+  const Value square = ir.binary("fmul", x, x);
+  const Value tail =
+      polynomial(ir, square, {-0.166666592, 0.00833305662, -0.000198088559, 2.60404621e-06});
+  return multiply_add(ir, tail, ir.binary("fmul", square, x), x);
+}
+
 }  // namespace
+
+Value inverse_scale(IrWriter& ir, const Value& x) {
+  const Value size = ir.intrinsic("fabs", {x});
+  return ir.select(
+      ir.compare("fcmp olt", size, x.like(0x1p-126)), x.like(0x1p24),
+      ir.select(ir.compare("fcmp ogt", size, x.like(0x1p126)), x.like(0.25), x.like(1)));
+}
+
+Value rough_sine(IrWriter& ir, const Value& x) {
+  const Value nearest = clamp(ir, x, -std::numbers::pi / 2, std::numbers::pi / 2);
+  return sine_of_acute(ir,
+                       multiply_add(ir, nearest, x.like(2), ir.binary("fsub", x.like(-0.0), x)));
+}
+
+Value rough_cosine(IrWriter& ir, const Value& x) {
+  // Through the half angle, which makes the cosine of 0 exactly 1.
+  const Value sine = sine_of_acute(ir, ir.binary("fmul", x, x.like(0.5)));
+  return multiply_add(ir, ir.binary("fmul", sine, x.like(-2)), sine, x.like(1));
+}
 
 Value quick_exp2(IrWriter& ir, const Value& x) {
   const Format format = format_of(x);

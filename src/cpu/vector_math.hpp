@@ -8,7 +8,10 @@ namespace kernfold::cpu {
 
 Value math_call(IrWriter& ir, formulas::Fn fn, const std::vector<Value>& operands);
 
-// See Code::QuickExp2 and Code::SmallAngle.
+// plan::Code describes these.
+Value inverse_scale(IrWriter& ir, const Value& x);
+Value rough_sine(IrWriter& ir, const Value& x);
+Value rough_cosine(IrWriter& ir, const Value& x);
 Value quick_exp2(IrWriter& ir, const Value& x);
 Value small_angle(IrWriter& ir, const Value& x);
 

@@ -106,9 +106,9 @@ class TiledLaunch : public plan::Launch {
   void describe(LaunchWords& words, const plan::Bindings& bindings) const {
     const int axes = footprint_.batch_axes;
     words.set_merge_pass(0, 0);
-    for (const int64_t size :
-         {grid_.tasks, grid_.row_tiles, grid_.split.splits, problem_.rows, problem_.columns,
-          grid_.tile_columns, problem_.elements, problem_.folds, grid_.split.plane}) {
+    for (const int64_t size : {grid_.tasks, grid_.row_runs, grid_.run_length, grid_.split.splits,
+                               problem_.rows, problem_.columns, grid_.tile_columns,
+                               problem_.elements, problem_.folds, grid_.split.plane}) {
       words.add(size);
     }
     words.add(tables_ ? tables_->blocks.data() : nullptr);
@@ -148,7 +148,7 @@ class TiledLaunch : public plan::Launch {
 Grid choose_grid(const Kernel& kernel, const plan::Problem& problem, const Schedule& schedule,
                  int64_t row_tiles, int multiprocessors, const plan::ForcedSchedule& forced) {
   const Footprint& footprint = kernel.footprint;
-  Grid grid{row_tiles, row_tiles * problem.batches(), std::numeric_limits<int32_t>::max(),
+  Grid grid{row_tiles, 1, row_tiles * problem.batches(), std::numeric_limits<int32_t>::max(),
             footprint.most_tile_columns};
   if (!problem.blocks)
     grid.tile_columns = std::clamp<int64_t>(problem.columns, 1, grid.tile_columns);
@@ -162,6 +162,17 @@ Grid choose_grid(const Kernel& kernel, const plan::Problem& problem, const Sched
   }
   grid.split = choose_split(kernel.program, problem, wanted, forced.splits);
   grid.tasks *= grid.split.splits;
+  if (!problem.blocks && grid.split.splits == 1 && problem.columns <= grid.tile_columns) {
+    // Where there are few columns, setting a task up costs as much as its pairs. Tiles of rows then
+    // share that work and the staged columns, as long as the device stays evenly loaded.
+    constexpr int64_t longest_run = 16;
+    constexpr int64_t fewest_waves = 16;
+    const int64_t length =
+        std::clamp<int64_t>(grid.tasks / (fewest_waves * wanted.enough), 1, longest_run);
+    grid.row_runs = ceil_div(row_tiles, length);
+    grid.run_length = ceil_div(row_tiles, std::max<int64_t>(1, grid.row_runs));
+    grid.tasks = grid.row_runs * problem.batches();
+  }
   return grid;
 }
 

@@ -21,7 +21,8 @@ struct Kernel {
 
 /// How a schedule covers a problem.
 struct Grid {
-  int64_t row_tiles = 0;
+  int64_t row_runs = 0;
+  int64_t run_length = 1;  // the tiles of rows that one task takes in turn
   int64_t tasks = 0;
   int64_t most_blocks = 0;  // a block takes several tasks if there are more
   int64_t tile_columns = 0;

@@ -37,11 +37,33 @@ int64_t staged_bytes(const plan::Program& program, Scope scope) {
       [&](const Array& array) { return array.is_internal() && array.scope == scope; });
 }
 
+bool has_guards(const plan::Routine& routine) {
+  return std::ranges::any_of(routine, [](const plan::Instruction& instruction) {
+    switch (instruction.code) {
+      case plan::Code::InverseScale:
+      case plan::Code::QuickSqrt:
+      case plan::Code::QuickRsqrt:
+      case plan::Code::SmallAngle: return true;
+      case plan::Code::QuickExp2: return instruction.type == plan::Type::Float64;
+      default: return has_guards(instruction.body);
+    }
+  });
+}
+
+Hope hope_for(const plan::Program& program) {
+  // In a longer formula the few instructions saved would not repay compiling a second copy.
+  constexpr double most_instructions = 200;
+  if (program.pair_cost > most_instructions || scratch_bytes_of(program) > 0) return Hope::None;
+  if (has_guards(program.update)) return Hope::Retried;
+  return program.group == 1 && !program.doubt_row.empty() ? Hope::Flushing : Hope::None;
+}
+
 }  // namespace
 
 Footprint::Footprint(const plan::Program& program)
     : keeps_positions(reads_column_directly(program, program.update)),
-      scratch_bytes(scratch_bytes_of(program)) {
+      scratch_bytes(scratch_bytes_of(program)),
+      hope(hope_for(program)) {
   const int64_t staged = std::max<int64_t>(8, staged_bytes(program, Scope::Column));
   column_alignment = staged > 8 ? 16 : 8;  // so that a column is read in wide loads
   column_bytes = round_up(staged, column_alignment);
@@ -63,7 +85,7 @@ Footprint::Footprint(const plan::Program& program)
 std::vector<Variant> variants(const plan::Program& program) {
   // Enough independent work in a loop to hide latency, and little enough for the instruction cache.
   constexpr double loop_instructions = 640;
-  constexpr int64_t row_register_bytes = 384;
+  constexpr int64_t row_register_bytes = 640;
   const double step = program.pair_cost * program.group;
   const auto with_rows = [&](int rows) {
     const double copies = std::clamp(loop_instructions / (program.step_size * rows), 1.0, 16.0);
@@ -72,11 +94,11 @@ std::vector<Variant> variants(const plan::Program& program) {
   std::vector<Variant> list{with_rows(1)};
   // Rows that share a thread share its loads from the tile, which matters if pairs are cheap.
   const int64_t row_bytes = std::max<int64_t>(1, staged_bytes(program, Scope::Row));
+  if (scratch_bytes_of(program) > 0 || staged_bytes(program, Scope::Column) == 0) return list;
   const int64_t rows = std::min(
       {int64_t{4}, row_register_bytes / row_bytes, static_cast<int64_t>(loop_instructions / step)});
-  if (rows > 1 && scratch_bytes_of(program) == 0 && staged_bytes(program, Scope::Column) > 0) {
+  if (rows > 1)
     list.push_back(with_rows(static_cast<int>(std::bit_floor(static_cast<uint64_t>(rows)))));
-  }
   return list;
 }
 

@@ -14,6 +14,9 @@ struct Variant {
   int unroll = 1;
 };
 
+/// What the unrolled loop leaves out; approximations.cuh explains.
+enum class Hope : uint8_t { None, Retried, Flushing };
+
 /// Sizes that follow from a program, for the source and the launch to agree on.
 struct Footprint {
   explicit Footprint(const plan::Program& program);
@@ -23,17 +26,18 @@ struct Footprint {
   bool keeps_positions = false;  // the pair's code needs its column's index
   int64_t most_tile_columns = 0;
   int64_t scratch_bytes = 0;  // for each thread
-  int batch_axes = 0;         // that fit in the launch parameters
+  Hope hope = Hope::None;
+  int batch_axes = 0;  // that fit in the launch parameters
 };
 
 /// The 8-byte words of a launch that do not depend on the numbers of arrays and batch axes.
-constexpr int64_t fixed_launch_words = 20;
+constexpr int64_t fixed_launch_words = 21;
 constexpr int64_t most_launch_words = 4096 / 8;
 
 /// For the scratch memory of all threads together, unless one warp alone needs more.
 constexpr int64_t scratch_budget = int64_t{160} << 20;
 
-/// One row a thread first; then, if the formula leaves registers for it, several.
+/// One row a thread first; then, as far as the formula leaves registers for them, more.
 std::vector<Variant> variants(const plan::Program& program);
 
 struct Schedule {

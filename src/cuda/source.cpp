@@ -27,6 +27,12 @@ constexpr std::string_view addressing_cuh =
 constexpr std::string_view angles_cuh =
 #include "angles.cuh.inc"
     ;
+constexpr std::string_view approximations_cuh =
+#include "approximations.cuh.inc"
+    ;
+constexpr std::string_view exp64_cuh =
+#include "exp64.cuh.inc"
+    ;
 constexpr std::string_view tiled_cuh =
 #include "tiled.cuh.inc"
     ;
@@ -86,8 +92,9 @@ class Printer {
     const std::string body = block(routine, "  ");
     std::string declared;
     for (const auto& [id, line] : locals_) declared += line;
-    return text("DEVICE void {}(const Task& task, {}) {{\n{}{}}}\n\n", name, parameters, declared,
-                body);
+    const bool is_template = parameters.find("<HOPES>") != std::string_view::npos;
+    return text("{}DEVICE void {}(const Task& task, {}) {{\n{}{}}}\n\n",
+                is_template ? "template <bool HOPES>\n" : "", name, parameters, declared, body);
   }
 
   std::string save_function() {
@@ -159,6 +166,10 @@ class Printer {
     const auto math = [&](std::string_view name) {
       return call(text("{}{}", name, instruction.type == Type::Float32 ? "f" : ""));
     };
+    const auto guarded = [&](std::string_view name) {
+      return text("{}{}(guard, {})", name, instruction.value != 0 ? "<NEVER_NEGATIVE>" : "",
+                  join(x));
+    };
     switch (instruction.code) {
       case Code::Add: return infix("+");
       case Code::Sub: return infix("-");
@@ -175,11 +186,15 @@ class Printer {
       case Code::Select: return text("{} ? {} : {}", x[0], x[1], x[2]);
       case Code::Convert: return call(spelling(instruction.type));
       case Code::QuickInverse: return call("quick_inverse");
-      case Code::SmallAngle:
-        return text("small_angle({}, {})", x[0], literal(Type::Float32, plan::largest_small_angle));
-      case Code::QuickSqrt: return call("quick_sqrt");
-      case Code::QuickRsqrt: return call("quick_rsqrt");
-      case Code::QuickExp2: return call("quick_exp2");
+      case Code::InverseScale: return guarded("inverse_scale");
+      case Code::QuickSqrt: return guarded("quick_sqrt");
+      case Code::QuickRsqrt: return guarded("quick_rsqrt");
+      case Code::QuickExp2:
+        return instruction.type == Type::Float64 ? guarded("quick_exp2_64") : call("quick_exp2");
+      case Code::FlushedExp2: return guarded("flushed_exp2");
+      case Code::SmallAngle: return guarded("small_angle");
+      case Code::RoughSine: return call("rough_sine");
+      case Code::RoughCosine: return call("__cosf");
       case Code::Load: return load(instruction, x[0]);
       case Code::LoadIncoming: return saved(instruction.array, x[0]);
       default: throw InternalError("an expression is left in the scalar code");
@@ -202,6 +217,7 @@ class Printer {
         case Code::Store:
           code += text("{}{};\n", indent, store(instruction.array, x[0], x[1]));
           break;
+        case Code::Doubt: code += text("{}doubts |= {};\n", indent, x[0]); break;
         case Code::IfAny: code += text("{}if ({}){}", indent, x[0], nested()); break;
         case Code::Loop:
           // Left alone, NVRTC unrolls long loops whole and takes minutes.
@@ -238,7 +254,8 @@ std::string routines(const plan::Program& program, const Footprint& footprint) {
                footprint.column_alignment, printer.members(Scope::Column), footprint.column_bytes);
   code += text("using ColumnWord = uint{};\n\n", footprint.column_alignment / 4);
   const std::string_view pair =
-      "const Parameters& parameters, Row& row, const Column* columns, const i64* positions";
+      "Guard<HOPES>& guard, const Parameters& parameters, Row& row, const Column* columns, const "
+      "i64* positions";
   code += printer.function("stage_parameters", "Parameters& parameters", program.stage_parameters);
   code +=
       printer.function("stage_row", "const Parameters& parameters, Row& row", program.stage_row);
@@ -251,7 +268,12 @@ std::string routines(const plan::Program& program, const Footprint& footprint) {
   code += printer.function("close_tile", "Row& row", program.close_tile);
   code += printer.function("merge", "Row& row, i64 place", program.merge);
   code += printer.function("finish", "Row& row, i64 place", program.finish);
+  code += printer.function("doubt_row", "const Parameters& parameters, Row& row, bool& doubts",
+                           program.doubt_row);
+  code +=
+      printer.function("doubt_column", "const Column* columns, bool& doubts", program.doubt_column);
   if (code.find("small_angle(") != std::string::npos) code.insert(0, text("{}\n", angles_cuh));
+  if (code.find("quick_exp2_64(") != std::string::npos) code.insert(0, text("{}\n", exp64_cuh));
   return code + printer.save_function();
 }
 
@@ -267,12 +289,14 @@ KernelSource generate_source(const plan::Program& program, const Variant& varian
   const std::string constants = text(
       "constexpr int INPUTS = {}, OUTPUTS = {}, BATCH_AXES = {}, SCRATCH_BYTES = {};\n"
       "constexpr int ROWS = {}, GROUP = {}, UNROLL = {}, MERGE_UNROLL = {};\n"
-      "constexpr bool KEEPS_POSITIONS = {};\n",
+      "constexpr bool KEEPS_POSITIONS = {}, RETRIES = {}, FLUSHES = {};\n"
+      "constexpr float LARGEST_SMALL_ANGLE = {};\n",
       std::max<size_t>(1, program.inputs.size()), program.output_count, footprint.batch_axes,
       footprint.scratch_bytes, variant.rows_per_thread, program.group, variant.unroll,
-      merges_quickly ? 8 : 1, footprint.keeps_positions);
+      merges_quickly ? 8 : 1, footprint.keeps_positions, footprint.hope == Hope::Retried,
+      footprint.hope == Hope::Flushing, plan::largest_small_angle);
   labels["variant"] = text("rows={}", variant.rows_per_thread);
-  return {text("{}\n{}\n{}\n{}{}", constants, numbers_cuh, addressing_cuh,
+  return {text("{}\n{}\n{}\n{}\n{}{}", constants, numbers_cuh, approximations_cuh, addressing_cuh,
                routines(program, footprint), tiled_cuh),
           std::move(labels),
           {"kernfold_reduce", "kernfold_merge"}};

@@ -79,6 +79,7 @@ double cost_of(const Routine& routine, double rare_share = 1.0 / 32) {
       case Code::Constant:
       case Code::Load:
       case Code::Store:
+      case Code::FlushedExp2:
       case Code::Neg: break;
       case Code::Loop:
         cost += instruction.value * (3 + cost_of(instruction.body, rare_share));
@@ -87,9 +88,9 @@ double cost_of(const Routine& routine, double rare_share = 1.0 / 32) {
       case Code::Call: cost += instruction.fn == formulas::Fn::Abs ? 0 : 20; break;
       case Code::Div: cost += 10; break;
       case Code::QuickExp2: cost += instruction.type == Type::Float64 ? 20 : 1; break;
-      case Code::SmallAngle:
+      case Code::RoughSine: cost += 7; break;
       case Code::QuickSqrt:
-      case Code::QuickRsqrt: cost += 4; break;
+      case Code::QuickRsqrt: cost += 2; break;
       default: cost += 1;
     }
   }

@@ -40,13 +40,19 @@ enum class Code : uint8_t {
   Convert,
   Call,  // the C library's `fn`
 
-  // Each is within 2 ulp, and may be exact. Only QuickExp2 also takes float64.
+  // Each is within 2 ulp, and may be exact. Only QuickExp2 also takes float64. Where `value` is 1,
+  // the operand of InverseScale, QuickSqrt or QuickRsqrt is known not to be negative.
   QuickInverse,  // of a number from 2^-126 to 2^126 in size, or 0, an infinity or NaN
+  InverseScale,  // the power of 2 that brings the operand into that range; nearly always 1
   QuickSqrt,
   QuickRsqrt,
-  QuickExp2,   // in float32, results below 2^-126 may be 0, and from 2^127 infinite
-  SmallAngle,  // the operand up to `largest_small_angle` in size; else the same angle from -pi to
-               // pi
+  QuickExp2,    // in float32, results below 2^-126 may be 0, and from 2^127 infinite
+  FlushedExp2,  // operand 1, or QuickExp2 of operand 0 where nothing is in doubt: see flushing.hpp
+  SmallAngle,   // the operand up to `largest_small_angle` in size; else its equal from -pi to pi
+
+  // Of an angle from -pi to pi, to within 4e-7. The sine of a small angle is within 2 ulp.
+  RoughSine,
+  RoughCosine,
 
   // Instructions only.
   Load,          // array[operand 0], of column number `column` in a group
@@ -54,6 +60,7 @@ enum class Code : uint8_t {
   Store,         // array[operand 0] = operand 1
   Loop,          // `result` runs from operand 0 up to operand 1, about `value` times
   IfAny,         // the body changes nothing for a row whose condition is false, so may run anyway
+  Doubt,         // if operand 0 is true
 
   // Expressions only: see scalar.hpp.
   Bound,
@@ -131,6 +138,9 @@ struct Program {
   Routine close_tile;
   Routine merge;
   Routine finish;
+  /// Tests of a row's sums so far and of a staged column; empty if there is no FlushedExp2.
+  Routine doubt_row;
+  Routine doubt_column;
 
   /// Rough counts of machine instructions.
   double pair_cost = 0;

@@ -69,6 +69,8 @@ Program ProgramBuilder::take() {
   program_.close_tile = close_tile.take();
   program_.merge = merge.take();
   program_.finish = finish.take();
+  program_.doubt_row = doubt_row.take();
+  program_.doubt_column = doubt_column.take();
   return std::move(program_);
 }
 

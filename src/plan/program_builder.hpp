@@ -30,6 +30,7 @@ class RoutineBuilder {
   void each(int64_t count, const std::function<void(const Index&)>& body);
   /// See Code::IfAny.
   void if_any(Scalar condition, const std::function<void()>& body);
+  void doubt(Scalar condition);
 
   void set_columns(int columns) { columns_ = columns; }
   Routine take() { return std::move(open_.front().code); }
@@ -93,6 +94,8 @@ class ProgramBuilder {
   RoutineBuilder close_tile{*this, Level::Pair};
   RoutineBuilder merge{*this, Level::Pair};
   RoutineBuilder finish{*this, Level::Pair};
+  RoutineBuilder doubt_row{*this, Level::Pair};
+  RoutineBuilder doubt_column{*this, Level::Pair};
 
  private:
   friend class RoutineBuilder;

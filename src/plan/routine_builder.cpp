@@ -76,6 +76,10 @@ void RoutineBuilder::if_any(Scalar condition, const std::function<void()>& body)
   nest({.code = Code::IfAny, .operands = {emit(condition), -1, -1}}, body);
 }
 
+void RoutineBuilder::doubt(Scalar condition) {
+  append({.code = Code::Doubt, .operands = {emit(condition), -1, -1}}, open_.size() - 1);
+}
+
 Scalar RoutineBuilder::load_as(Code code, int array, Scalar index) {
   Array& source = program_.program_.arrays[array];
   if (code == Code::Load && !index.constant()) source.indexed = true;

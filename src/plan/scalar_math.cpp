@@ -35,6 +35,30 @@ Scalar scaled(double factor, Scalar x) {
   return x.like(factor) * x;
 }
 
+/// May answer false where it would take a long search to know.
+bool is_never_negative(Scalar x, int& searches_left) {
+  if (--searches_left < 0) return false;
+  const auto operand_is = [&](size_t k) { return is_never_negative(x.operand(k), searches_left); };
+  switch (x.node().code) {
+    case Code::Constant: return x.node().value >= 0;
+    case Code::Add: return operand_is(0) && operand_is(1);
+    case Code::Mul: return x.operand(0) == x.operand(1) || (operand_is(0) && operand_is(1));
+    case Code::Fold: return operand_is(1);
+    case Code::Call: return x.node().fn == Fn::Abs || x.node().fn == Fn::Exp;
+    case Code::QuickSqrt:
+    case Code::QuickExp2: return true;
+    default: return false;
+  }
+}
+
+Scalar with_known_sign(Code code, Scalar x) {
+  int searches_left = 1000;
+  return x.pool->intern({.code = code,
+                         .type = x.type(),
+                         .operands = {x.id, -1, -1},
+                         .value = is_never_negative(x, searches_left) ? 1.0 : 0.0});
+}
+
 Scalar quick_product(Scalar a, Scalar b) {
   if (const auto factor = a.constant()) return scaled(*factor, b);
   if (const auto factor = b.constant()) return scaled(*factor, a);
@@ -46,19 +70,29 @@ Scalar quick_quotient(Scalar a, Scalar b) {
   if (a.is(Code::Neg)) return -quick_quotient(a.operand(0), b);
   if (a.type() != Type::Float32 || a.constant() == 0.0) return a / b;
   // The reciprocal unit knows no denormals, so divisors at either end of the range are scaled.
-  const Scalar size = call(Fn::Abs, b);
-  const Scalar scale = select(less(size, b.like(0x1p-126)), b.like(0x1p24),
-                              select(less(b.like(0x1p126), size), b.like(0.25), b.like(1)));
+  const Scalar scale = with_known_sign(Code::InverseScale, b);
   return (a * scale) * operation(Code::QuickInverse, b * scale);
+}
+
+Scalar fma(Scalar a, Scalar b, Scalar c) { return operation(Code::Fma, a, b, c); }
+
+Scalar nearest_integer(Scalar x, double factor) {
+  return fma(x, x.like(factor), x.like(0x1.8p23)) - x.like(0x1.8p23);
+}
+
+/// Accurate relative to 1, which is enough for a part of a complex number of modulus 1.
+Scalar rough_sine_or_cosine(Fn fn, Scalar x) {
+  Scalar angle = operation(Code::SmallAngle, x);
+  const Scalar turns = nearest_integer(angle, std::numbers::inv_pi / 2);
+  // -2 pi, as a sum of two float32 numbers.
+  for (const double part : {-0x1.921fb6p+2, 0x1.777a5cp-23})
+    angle = fma(turns, x.like(part), angle);
+  return operation(fn == Fn::Sin ? Code::RoughSine : Code::RoughCosine, angle);
 }
 
 /// As accurate as the math library's, but a sine and a cosine of one angle share nearly all the
 /// work.
 Scalar quick_sine_or_cosine(Fn fn, Scalar x) {
-  const auto fma = [&](Scalar a, Scalar b, Scalar c) { return operation(Code::Fma, a, b, c); };
-  const auto nearest_integer = [&](Scalar a, double factor) {
-    return fma(a, x.like(factor), x.like(0x1.8p23)) - x.like(0x1.8p23);
-  };
   Scalar angle = operation(Code::SmallAngle, x);
   const Scalar quarters = nearest_integer(angle, 2 * std::numbers::inv_pi);
   // -pi/2, as a sum of three float32 numbers.
@@ -135,9 +169,9 @@ Scalar apply(Fn fn, std::span<const Scalar> operands, bool may_approximate) {
     case Fn::Select: return select(is_nonzero(x), y, operands[2]);
     case Fn::Pow: return power(x, y, quick);
     case Fn::XLogX: return zero_at_zero(x * call(Fn::Log, x));
-    case Fn::Sqrt: return quick_float ? operation(Code::QuickSqrt, x) : call(fn, x);
+    case Fn::Sqrt: return quick_float ? with_known_sign(Code::QuickSqrt, x) : call(fn, x);
     case Fn::Rsqrt:
-      return zero_at_zero(quick_float ? operation(Code::QuickRsqrt, x)
+      return zero_at_zero(quick_float ? with_known_sign(Code::QuickRsqrt, x)
                                       : x.like(1) / call(Fn::Sqrt, x));
     case Fn::Exp: {
       if (!quick_float) return exp_or_zero(x, quick);
@@ -147,9 +181,24 @@ Scalar apply(Fn fn, std::span<const Scalar> operands, bool may_approximate) {
     }
     case Fn::Sin:
     case Fn::Cos: return quick_float ? quick_sine_or_cosine(fn, x) : call(fn, x);
+    case Fn::ExpCos:
+    case Fn::ExpSin: {
+      const Fn part = fn == Fn::ExpCos ? Fn::Cos : Fn::Sin;
+      const Scalar modulus = apply(Fn::Exp, std::array{x}, may_approximate);
+      return modulus * (quick_float && y.level() == Level::Pair
+                            ? rough_sine_or_cosine(part, y)
+                            : apply(part, std::array{y}, false));
+    }
     case Fn::Rounded: return operation(Code::Convert, x);
     default: return call(fn, x, y);
   }
+}
+
+std::optional<Scalar> with_flushing(Scalar x) {
+  if (!x.is(Code::Mul) || x.type() != Type::Float32) return std::nullopt;
+  const Scalar root = x.operand(0);
+  if (root != x.operand(1) || !root.is(Code::QuickExp2)) return std::nullopt;
+  return operation(Code::FlushedExp2, scaled(2, root.operand(0)), x);
 }
 
 Scalar exp_or_zero(Scalar x, bool may_approximate) {

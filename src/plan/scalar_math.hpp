@@ -12,6 +12,9 @@ namespace kernfold::plan {
 /// never approximated.
 Scalar apply(formulas::Fn fn, std::span<const Scalar> operands, bool may_approximate);
 
+/// A Code::FlushedExp2 for `x`, if `x` is an approximate float32 Exp.
+std::optional<Scalar> with_flushing(Scalar x);
+
 /// exp(x), for a term that is negligible if it is a float32 denormal.
 Scalar exp_or_zero(Scalar x, bool may_approximate);
 

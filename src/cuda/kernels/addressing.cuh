@@ -30,7 +30,7 @@ struct Interval {
 // The kernels' one parameter. launch.cpp writes these fields in this order.
 struct Launch {
   i64 parts, groups;  // of a merge pass
-  i64 tasks, row_tiles, splits;
+  i64 tasks, row_runs, run_length, splits;
   i64 rows, columns, tile_columns;
   i64 elements, folds, plane;
   const RowBlock* blocks;  // null if every pair counts

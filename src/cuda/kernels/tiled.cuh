@@ -1,5 +1,5 @@
 // Rows in registers against a tile of columns in shared memory. It follows the formula's routines,
-// which program.hpp describes, and the constants ROWS, GROUP, UNROLL and KEEPS_POSITIONS.
+// which program.hpp describes, and the constants that source.cpp writes.
 
 // Left to itself, the compiler reads some of a column's values twice, or one by one.
 template <int COUNT>
@@ -11,37 +11,122 @@ DEVICE void read_columns(const Column* tile, Column (&columns)[COUNT]) {
   }
 }
 
-DEVICE void reduce_tile(const Task& task, const Parameters& parameters, Row (&rows)[ROWS],
-                        const Column* tile, const i64* positions, int count) {
-  int k = 0;
-  if (GROUP > 1) {
-#pragma unroll UNROLL
-    for (; k + GROUP <= count; k += GROUP) {
-      Column columns[GROUP];
-      read_columns(tile + k, columns);
+// What one thread reduces a tile with.
+struct Pairs {
+  const Task& task;
+  const Parameters& parameters;
+  Row (&rows)[ROWS];
+  const Column* tile;
+  const i64* positions;
+};
+
+// Takes STEP columns at a time from `k`, as long as there are so many before `end`.
+template <int STEP, bool HOPES>
+DEVICE void reduce_columns(const Pairs& pairs, Guard<HOPES>& guard, int& k, int end) {
+  constexpr int AT_ONCE = STEP % GROUP == 0 ? GROUP : 1;
+#pragma unroll 1
+  for (; k + STEP <= end; k += STEP) {
 #pragma unroll
-      for (int r = 0; r < ROWS; ++r)
-        update_group(task, parameters, rows[r], columns, positions + k);
+    for (int next = 0; next < STEP; next += AT_ONCE) {
+      Column columns[AT_ONCE];
+      read_columns(pairs.tile + k + next, columns);
+#pragma unroll
+      for (Row& row : pairs.rows) {
+        const i64* const positions = pairs.positions + k + next;
+        if constexpr (AT_ONCE > 1) {
+          update_group(pairs.task, guard, pairs.parameters, row, columns, positions);
+        } else {
+          update(pairs.task, guard, pairs.parameters, row, columns, positions);
+        }
+      }
     }
   }
-#pragma unroll(GROUP > 1 ? 1 : UNROLL)
-  for (; k < count; ++k) {
-    Column columns[1];
-    read_columns(tile + k, columns);
+}
+
+// A warp decides as one, or it would run both loops.
+DEVICE bool in_any_lane(bool condition) { return __any_sync(~0u, condition); }
+
+// What a warp has learnt from its earlier tiles.
+struct Experience {
+  int retries_in_a_row = 0;
+  bool sums_are_large = false;
+};
+
+DEVICE void try_hopefully(const Pairs& pairs, Experience& experience, int& k, int count) {
+  if (experience.retries_in_a_row == 2) return;
+  Row before[ROWS];
 #pragma unroll
-    for (int r = 0; r < ROWS; ++r) update(task, parameters, rows[r], columns, positions + k);
+  for (int r = 0; r < ROWS; ++r) before[r] = pairs.rows[r];
+  Guard<true> guard;
+  reduce_columns<GROUP * UNROLL>(pairs, guard, k, count);
+  if (!in_any_lane(guard.doubts())) {
+    experience.retries_in_a_row = 0;
+    return;
   }
+  ++experience.retries_in_a_row;
+  k = 0;
 #pragma unroll
-  for (int r = 0; r < ROWS; ++r) close_tile(task, rows[r]);
+  for (int r = 0; r < ROWS; ++r) pairs.rows[r] = before[r];
 }
 
-DEVICE RowBlock row_block(const Launch& launch, i64 row_tile) {
-  if (launch.blocks != nullptr) return launch.blocks[row_tile];
-  const i64 begin = row_tile * (blockDim.x * ROWS);
-  return {begin, min(launch.rows, begin + blockDim.x * ROWS), 0, 0};
+DEVICE void wait_for_large_sums(const Pairs& pairs, Experience& experience, bool doubts_columns,
+                                int& k, int count) {
+  constexpr int STEP = ROWS < 8 ? 8 / ROWS : 1;
+  constexpr int COLUMNS_BETWEEN_TESTS = 16;
+  while ((doubts_columns || !experience.sums_are_large) && k + STEP <= count) {
+    Guard<false> careful;
+    reduce_columns<STEP>(pairs, careful, k, min(count, k + COLUMNS_BETWEEN_TESTS));
+    bool doubts = false;
+#pragma unroll
+    for (Row& row : pairs.rows) doubt_row(pairs.task, pairs.parameters, row, doubts);
+    experience.sums_are_large = !in_any_lane(doubts);
+  }
 }
 
-// A task is one tile of rows, over one split of their columns, in one batch element.
+DEVICE void reduce_tile(const Pairs& pairs, Experience& experience, bool doubts_columns,
+                        int count) {
+  int k = 0;
+  Guard<false> careful;
+  if constexpr (RETRIES) {
+    try_hopefully(pairs, experience, k, count);
+  } else if constexpr (FLUSHES) {
+    wait_for_large_sums(pairs, experience, doubts_columns, k, count);
+    Guard<true> hopeful;
+    if (!doubts_columns && experience.sums_are_large)
+      reduce_columns<UNROLL>(pairs, hopeful, k, count);
+  } else if constexpr (GROUP * UNROLL > 1) {
+    reduce_columns<GROUP * UNROLL>(pairs, careful, k, count);
+  }
+  reduce_columns<1>(pairs, careful, k, count);
+#pragma unroll
+  for (Row& row : pairs.rows) close_tile(pairs.task, row);
+}
+
+// Returns whether some column is in doubt.
+DEVICE bool stage_tile(const Task& task, const Parameters& parameters, const RowBlock& block,
+                       i64 position, int count, Column* tile, i64* positions) {
+  bool doubts = false;
+  __syncthreads();
+#pragma unroll 1
+  for (int k = threadIdx.x; k < count; k += blockDim.x) {
+    const i64 column = column_at(task.launch, block, position + k);
+    stage_column(task, parameters, tile + k, &column);
+    if (KEEPS_POSITIONS) positions[k] = column;
+    if (FLUSHES) doubt_column(task, tile + k, doubts);
+  }
+  if (FLUSHES) return __syncthreads_or(doubts);
+  __syncthreads();
+  return false;
+}
+
+DEVICE RowBlock row_block(const Launch& launch, i64 row_run) {
+  if (launch.blocks != nullptr) return launch.blocks[row_run];
+  const i64 rows = launch.run_length * (blockDim.x * ROWS);
+  return {row_run * rows, min(launch.rows, (row_run + 1) * rows), 0, 0};
+}
+
+// A task is a run of tiles of rows, over one split of their columns, in one batch element. A run is
+// longer than one tile only if the columns fit in one.
 extern "C" __global__ void __launch_bounds__(128) kernfold_reduce(const Launch launch) {
   extern __shared__ Column tile[];
   i64* const positions = reinterpret_cast<i64*>(tile + launch.tile_columns);
@@ -49,7 +134,7 @@ extern "C" __global__ void __launch_bounds__(128) kernfold_reduce(const Launch l
   for (i64 number = blockIdx.x; number < launch.tasks; number += gridDim.x) {
     i64 batch = number;
     const i64 split = take_digit(batch, launch.splits);
-    const RowBlock block = row_block(launch, take_digit(batch, launch.row_tiles));
+    const RowBlock block = row_block(launch, take_digit(batch, launch.row_runs));
     const Task task = make_task(launch, batch);
 
     i64 begin = 0;
@@ -61,46 +146,48 @@ extern "C" __global__ void __launch_bounds__(128) kernfold_reduce(const Launch l
     if (launch.splits > 1) {
       i64 share = end - begin + launch.splits - 1;
       take_digit(share, launch.splits);
-      share = (share + 7) & ~i64(7);  // whole groups, and few columns outside the unrolled loop
+      share = (share + 15) & ~i64(15);  // whole groups, and no columns outside the unrolled loop
       begin += split * share;
       end = min(end, begin + share);
     }
-
-    // A warp's rows are consecutive, so that in a short block whole warps have nothing to do.
-    const i64 warp_begin = block.row_begin + threadIdx.x / 32 * (32 * ROWS);
-    const i64 first_row = warp_begin + threadIdx.x % 32;
-    const bool has_rows = warp_begin < block.row_end;
     Parameters parameters;
     stage_parameters(task, parameters);
-    Row rows[ROWS];
-#pragma unroll
-    for (int r = 0; r < ROWS; ++r) {
-      rows[r].position = min(first_row + 32 * r, block.row_end - 1);
-      stage_row(task, parameters, rows[r]);
-      start(task, rows[r]);
-    }
+    Experience experience;
+    bool doubts_columns = false;
 
-    for (i64 position = begin; position < end; position += launch.tile_columns) {
-      const int count = int(min(launch.tile_columns, end - position));
-      __syncthreads();
-      for (int k = threadIdx.x; k < count; k += blockDim.x) {
-        const i64 column = column_at(launch, block, position + k);
-        stage_column(task, parameters, tile + k, &column);
-        if (KEEPS_POSITIONS) positions[k] = column;
+    // A warp's rows are consecutive, so that in a short block whole warps have nothing to do.
+    const int warp_begin = threadIdx.x / 32 * (32 * ROWS);
+    const int first_row = warp_begin + threadIdx.x % 32;
+    const int run_rows = int(block.row_end - block.row_begin);
+    for (int done = 0; done < run_rows; done += blockDim.x * ROWS) {
+      Row rows[ROWS];
+#pragma unroll
+      for (int r = 0; r < ROWS; ++r) {
+        rows[r].position = block.row_begin + min(done + first_row + 32 * r, run_rows - 1);
+        stage_row(task, parameters, rows[r]);
+        start(task, rows[r]);
       }
-      __syncthreads();
-      if (has_rows) reduce_tile(task, parameters, rows, tile, positions, count);
-    }
 
+      experience.sums_are_large = false;
+      for (i64 position = begin; position < end; position += launch.tile_columns) {
+        const int count = int(min(launch.tile_columns, end - position));
+        if (done == 0)
+          doubts_columns = stage_tile(task, parameters, block, position, count, tile, positions);
+        if (done + warp_begin < run_rows)
+          reduce_tile({task, parameters, rows, tile, positions}, experience, doubts_columns, count);
+      }
+
+      const i64 first_place =
+          task.destination + (block.row_begin + done + first_row) * launch.destination.row;
 #pragma unroll
-    for (int r = 0; r < ROWS; ++r) {
-      const i64 row = first_row + 32 * r;
-      if (row >= block.row_end) continue;
-      const i64 place = task.destination + row * launch.destination.row;
-      if (launch.plane == 0) {
-        finish(task, rows[r], place);
-      } else {
-        save(task, rows[r], split * launch.folds * launch.elements + place);
+      for (int r = 0; r < ROWS; ++r) {
+        if (done + first_row + 32 * r >= run_rows) break;
+        const i64 place = first_place + 32 * r * launch.destination.row;
+        if (launch.plane == 0) {
+          finish(task, rows[r], place);
+        } else {
+          save(task, rows[r], split * launch.folds * launch.elements + place);
+        }
       }
     }
   }

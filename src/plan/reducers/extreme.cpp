@@ -158,13 +158,13 @@ class Extreme : public Reducer {
   }
 
   void insert_sorted(RoutineBuilder& code, const Index& d, const Entry& entry, Order order) const {
-    Entry displaced = entry;
-    for (int64_t rank = 0; rank < k_; ++rank) {
-      const Scalar at = place(pool_.integer(rank), d);
-      const Entry held = get(code, at);
-      const Scalar moves = order(entry, held);
-      put(code, at, choose(moves, displaced, held));
-      displaced = choose(moves, held, entry);
+    // From the end, so that each place is overwritten in its own register.
+    Entry held = worst(code, d);
+    for (int64_t rank = k_ - 1; rank >= 0; --rank) {
+      const Entry before = rank > 0 ? get(code, place(pool_.integer(rank - 1), d)) : entry;
+      const Entry arriving = rank > 0 ? choose(order(entry, before), before, entry) : entry;
+      put(code, place(pool_.integer(rank), d), choose(order(entry, held), arriving, held));
+      held = before;
     }
   }
 

@@ -65,6 +65,11 @@ void RunningSums::add(RoutineBuilder& code, const Index& k,
   code.store(array, k, sum);
 }
 
+Scalar RunningSums::so_far(RoutineBuilder& code, const Index& k) const {
+  const Scalar closed = total(code, k);
+  return scheme_ == SumScheme::Block ? closed + code.load(extra_, k) : closed;
+}
+
 void RunningSums::scale(RoutineBuilder& code, Scalar factor) const {
   code.each(length_, [&](const Index& k) {
     for (const int array : {total_, extra_}) {

@@ -19,6 +19,8 @@ class RunningSums {
   /// Adds the incoming sums, times `factor`.
   void merge(RoutineBuilder& code, Scalar factor) const;
   Scalar total(RoutineBuilder& code, const Index& k) const { return code.load(total_, k); }
+  /// The total, with the open tile's terms.
+  Scalar so_far(RoutineBuilder& code, const Index& k) const;
 
  private:
   void add_compensated(RoutineBuilder& code, const Index& k, Scalar term) const;

@@ -1,6 +1,7 @@
 // Sum and Mean.
 #include <algorithm>
 
+#include "plan/flushing.hpp"
 #include "plan/reducers/running_sums.hpp"
 
 namespace kernfold::plan {
@@ -26,11 +27,17 @@ class Sum : public Reducer {
   }
 
   void update(RoutineBuilder& code, int columns) override {
+    Flushing flushing;
     code.each(sums_.length(), [&](const Index& k) {
       std::vector<Scalar> terms(columns);
       for (int column = 0; column < columns; ++column) terms[column] = context_.value(k, column);
+      if (columns == 1 && k.is_constant() && context_.spec.reduces) {
+        terms[0] = flushing.rewrite(terms[0],
+                                    [&, k](RoutineBuilder& test) { return sums_.so_far(test, k); });
+      }
       sums_.add(code, k, terms);
     });
+    flushing.add_doubts(context_.builder);
     if (count_ < 0) return;
     const Scalar count = code.load(count_);
     code.store(count_, Index(), count + count.like(columns));

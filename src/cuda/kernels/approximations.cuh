@@ -1,0 +1,78 @@
+// The approximate operations of the scalar code, which program.hpp describes.
+//
+// The special function unit is right for nearly all arguments, and mending the rest costs more than
+// the operation. So each has two forms. The careful one is always right. The hopeful one gives the
+// same bits or leaves a doubt in its guard, and the tile is then reduced again with care.
+
+constexpr bool NEVER_NEGATIVE = true;
+
+template <bool HOPES>
+struct Guard {
+  // Each holds the most suspect argument so far, in a form that one instruction can update.
+  unsigned root = ~0u;
+  unsigned divisor = 0;
+  float angle = 0;
+  int largest_exponent = 0;
+  unsigned lowest_exponent = 0;
+
+  static constexpr unsigned least_normal = 0x00800000;
+  static constexpr unsigned largest_divisor = 0x7e800000;  // 2^126
+  static constexpr int high_word_of_800 = 0x40890000;
+  static constexpr unsigned high_word_of_minus_infinity = 0xfff00000;
+
+  DEVICE bool doubts() const {
+    return root < least_normal - 1 || divisor > largest_divisor - least_normal ||
+           angle > LARGEST_SMALL_ANGLE || largest_exponent >= high_word_of_800 ||
+           lowest_exponent > high_word_of_minus_infinity;
+  }
+};
+
+template <bool IS_NEVER_NEGATIVE>
+DEVICE unsigned bits_of_size(float x) {
+  return __float_as_uint(x) & (IS_NEVER_NEGATIVE ? ~0u : 0x7fffffff);
+}
+
+DEVICE float quick_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+// Its doubts are settled beforehand, by doubt_row and doubt_column.
+template <bool HOPES>
+DEVICE float flushed_exp2(Guard<HOPES>&, float exponent, float unflushed) {
+  return HOPES && FLUSHES ? quick_exp2(exponent) : unflushed;
+}
+
+template <bool IS_NEVER_NEGATIVE = false, bool HOPES>
+DEVICE float quick_sqrt(Guard<HOPES>& guard, float x) {
+  if (HOPES) {
+    guard.root = min(guard.root, bits_of_size<IS_NEVER_NEGATIVE>(x) - 1);  // 0 wraps round
+    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+  } else {
+    asm("sqrt.approx.f32 %0, %0;" : "+f"(x));
+  }
+  return x;
+}
+
+template <bool IS_NEVER_NEGATIVE = false, bool HOPES>
+DEVICE float quick_rsqrt(Guard<HOPES>& guard, float x) {
+  if (HOPES) {
+    guard.root = min(guard.root, bits_of_size<IS_NEVER_NEGATIVE>(x) - 1);
+    asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+  } else {
+    asm("rsqrt.approx.f32 %0, %0;" : "+f"(x));
+  }
+  return x;
+}
+
+template <bool IS_NEVER_NEGATIVE = false, bool HOPES>
+DEVICE float inverse_scale(Guard<HOPES>& guard, float x) {
+  if (!HOPES) return fabsf(x) < 0x1p-126f ? 0x1p24f : fabsf(x) > 0x1p126f ? 0.25f : 1;
+  guard.divisor = max(guard.divisor, bits_of_size<IS_NEVER_NEGATIVE>(x) - guard.least_normal);
+  return 1;
+}
+
+DEVICE float quick_inverse(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
