@@ -2,6 +2,7 @@
 
 #include <nanobind/ndarray.h>
 
+#include <algorithm>
 #include <bit>
 #include <string>
 
@@ -105,13 +106,55 @@ void* append_new(nb::list& arrays, nb::handle allocate, const Shape& shape, DTyp
   return PyLong_AsVoidPtr(nb::object(made[1]).ptr());
 }
 
+void* append_bytes(nb::list& arrays, nb::handle allocate, size_t bytes) {
+  return append_new(arrays, allocate, {static_cast<int64_t>(bytes + 7) / 8}, DType::Int64);
+}
+
+bool is_on_a_gpu(const ArrayView& view) { return view.device.kind == Device::Kind::Cuda; }
+
+/// For arrays on a GPU, with new outputs and every option at its default.
+nb::list call_by_plan(const Reduction& reduction, RecentPlans& recent,
+                      const std::vector<ArrayView>& views, nb::handle allocate, void* stream) {
+  std::optional<Plan> plan = recent.find(views);
+  if (!plan) {
+    {
+      const Unlocked interpreter;
+      plan = reduction.plan(views);
+    }
+    recent.add(views, *plan);
+  }
+  std::vector<const void*> sources(views.size());
+  std::ranges::transform(views, sources.begin(), [](const ArrayView& view) {
+    return view.number ? &*view.number : view.data;
+  });
+  nb::list results;
+  std::vector<void*> targets(plan->outputs().size());
+  std::ranges::transform(plan->outputs(), targets.begin(), [&](const ArrayType& type) {
+    return append_new(results, allocate, type.shape, type.dtype);
+  });
+  nb::list temporaries;
+  const size_t bytes = plan->workspace_bytes();
+  void* const workspace = bytes == 0 ? nullptr : append_bytes(temporaries, allocate, bytes);
+  {
+    const Unlocked interpreter;
+    plan->run(sources, targets, workspace, stream);
+  }
+  deliver_messages();
+  return results;
+}
+
 }  // namespace
 
-nb::list call(const Reduction& reduction, const nb::list& arguments, nb::handle outputs,
-              nb::handle allocate, uintptr_t stream, Backend backend, int gpu, const Ranges* ranges,
-              const PairList* pairs) {
+nb::list call(const Reduction& reduction, RecentPlans& recent, const nb::list& arguments,
+              nb::handle outputs, nb::handle allocate, uintptr_t stream, Backend backend, int gpu,
+              const Ranges* ranges, const PairList* pairs) {
   std::vector<Array> alive;
   const std::vector<ArrayView> views = views_of(reduction, arguments, alive);
+  const bool has_options =
+      backend == Backend::Cpu || gpu >= 0 || ranges != nullptr || pairs != nullptr;
+  if (!has_options && outputs.is_none() && std::ranges::any_of(views, is_on_a_gpu))
+    return call_by_plan(reduction, recent, views, allocate, std::bit_cast<void*>(stream));
+
   CallOptions options{.stream = std::bit_cast<void*>(stream), .backend = backend};
   if (gpu >= 0) options.gpu = gpu;
   if (ranges != nullptr) options.ranges = *ranges;
@@ -133,10 +176,7 @@ nb::list call(const Reduction& reduction, const nb::list& arguments, nb::handle 
     Unlocked interpreter;
     options.allocate = [&](size_t bytes) {
       void* data = nullptr;
-      interpreter.locked([&] {
-        data =
-            append_new(temporaries, allocate, {static_cast<int64_t>(bytes + 7) / 8}, DType::Int64);
-      });
+      interpreter.locked([&] { data = append_bytes(temporaries, allocate, bytes); });
       return data;
     };
     options.poll = [&] {

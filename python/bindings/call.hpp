@@ -5,12 +5,14 @@
 #include <nanobind/nanobind.h>
 
 #include "kernfold/reduction.hpp"
+#include "recent_plans.hpp"
 
 namespace kernfold::python {
 
 /// See Reduction.call in _core.pyi.
-nanobind::list call(const Reduction& reduction, const nanobind::list& arguments,
-                    nanobind::handle outputs, nanobind::handle allocate, uintptr_t stream,
-                    Backend backend, int gpu, const Ranges* ranges, const PairList* pairs);
+nanobind::list call(const Reduction& reduction, RecentPlans& recent,
+                    const nanobind::list& arguments, nanobind::handle outputs,
+                    nanobind::handle allocate, uintptr_t stream, Backend backend, int gpu,
+                    const Ranges* ranges, const PairList* pairs);
 
 }  // namespace kernfold::python

@@ -98,6 +98,7 @@ void bind_reduction(nb::module_& module) {
         new (self) PairList(copy_of(i), copy_of(j));
       });
 
+  nb::class_<RecentPlans>(module, "RecentPlans").def(nb::init<>());
   nb::class_<Reduction>(module, "Reduction")
       .def("arguments",
            [](const Reduction& reduction) {
@@ -142,8 +143,8 @@ void bind_reduction(nb::module_& module) {
               std::vector<int> outputs) {
              return Computation::of(reduction).then({kind, std::move(inputs), std::move(outputs)});
            })
-      .def("call", call, "arguments"_a, "outputs"_a.none(), "allocate"_a, "stream"_a, "backend"_a,
-           "gpu"_a, "ranges"_a.none(), "pairs"_a.none());
+      .def("call", call, "recent"_a, "arguments"_a, "outputs"_a.none(), "allocate"_a, "stream"_a,
+           "backend"_a, "gpu"_a, "ranges"_a.none(), "pairs"_a.none());
 }
 
 void bind_environment(nb::module_& module) {

@@ -51,6 +51,9 @@ class Recipe:
     ) -> Reduction:
         """Parses the formulas. The arguments override the planner, for tests."""
 
+class RecentPlans:
+    """What the calls of one Reduction remember of each other."""
+
 class Reduction:
     def arguments(self) -> list[tuple[str, int, int]]:
         """Name, category (0 i, 1 j, 2 parameter, 3 pair) and dimension."""
@@ -69,6 +72,7 @@ class Reduction:
     def then(self, step: Step, inputs: Sequence[int], outputs: Sequence[int], /) -> Reduction: ...
     def call(
         self,
+        recent: RecentPlans,
         arguments: list[Any],
         outputs: list[Any] | None,
         allocate: Callable[[tuple[int, ...], str], tuple[Any, int]],

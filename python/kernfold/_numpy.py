@@ -25,6 +25,7 @@ def run(
     ]
     outputs = None if out is None else [_writable(array) for array in out]
     results = routine.core.call(
+        routine.recent_plans,
         arguments,
         outputs,
         _allocate,

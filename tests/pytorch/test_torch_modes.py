@@ -107,3 +107,12 @@ def test_a_new_kernel_is_logged_and_nothing_is_printed(randn, caplog, capfd):
         (Vi(randn(3, 11)).erfc() | Vj(randn(3, 11)).cosh()).sum(1)
     assert [record.name for record in caplog.records][:1] == ["kernfold"]
     assert capfd.readouterr() == ("", "")
+
+
+def test_calls_that_differ_only_in_their_layout_share_no_plan(device):
+    routine = kernfold.Genred("(x|y)*g", ["x=Vi(3)", "y=Vj(3)", "g=Pm(1)"], axis=1)
+    a, g = torch.arange(9.0, device=device).view(3, 3), torch.tensor([2.0], device=device)
+    calls = [(a, a, g), (a.T, a, g), (a, a.T, 3.0), (a, a.T, 5.0), (a.double(), a.double(), 5.0)]
+    calls += [(a[:1].expand(rows, 3), a, g) for rows in range(10)]
+    for x, y, factor in 2 * calls:
+        assert torch.equal(routine(x, y, factor), (x @ y.T).sum(1, keepdim=True) * factor)
