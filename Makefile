@@ -26,6 +26,9 @@ lint: build $(VENV)/requirements-dev.done
 benchmark: build $(VENV)/requirements-dev.done
 	$(python) -m pip install --quiet pykeops==2.3
 	$(python) benchmarks/run.py
+	$(python) benchmarks/jobs.py
+	$(python) benchmarks/waiting.py
+	$(python) benchmarks/sweep.py build/sweep.csv --picture build/sweep.png
 
 # The library, the command, and the Python package as an editable install.
 build: $(VENV)/requirements-build.done

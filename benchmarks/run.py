@@ -3,39 +3,23 @@
 from __future__ import annotations
 
 import argparse
-import importlib
-import os
-import statistics
-import time
 from collections.abc import Callable
-from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
+from timing import describe_machine, import_pykeops, median_milliseconds
 from workloads import WORKLOADS, Tensors, Workload, checked_rows
 
 import kernfold
 
 
-def median_milliseconds(call: Callable[[], object], device: str) -> float:
-    """Wall clock around synchronised batches of warm calls, each lasting 20 ms or more."""
-
-    def seconds_each(calls: int) -> float:
-        began = time.perf_counter()
-        for _ in range(calls):
-            call()
-        if device == "cuda":
-            torch.cuda.synchronize()
-        return (time.perf_counter() - began) / calls
-
-    seconds_each(1)
-    estimate = seconds_each(1)
-    calls = 1 + int(0.02 / estimate)
-    return 1e3 * statistics.median(seconds_each(calls) for _ in range(7 if estimate < 0.1 else 3))
-
-
-def make_call(genred: Any, workload: Workload, arguments: Tensors) -> Callable[..., Tensors]:
-    routine = genred(workload.formula, workload.aliases, axis=1, **workload.options)
+def make_call(
+    library: ModuleType, workload: Workload, arguments: Tensors
+) -> Callable[..., Tensors]:
+    if lazy := workload.lazy:
+        return lambda: [lazy(library.LazyTensor, *arguments)]
+    routine = library.Genred(workload.formula, workload.aliases, axis=1, **workload.options)
     options: dict[str, Any] = {"backend": "CPU" if workload.device == "cpu" else "auto"}
     if workload.make_ranges:
         options["ranges"] = tuple(array.to(workload.device) for array in workload.make_ranges())
@@ -50,7 +34,7 @@ def make_call(genred: Any, workload: Workload, arguments: Tensors) -> Callable[.
     return with_gradients
 
 
-def error_of(genred: Any, workload: Workload, arguments: Tensors) -> float:
+def error_of(library: ModuleType, workload: Workload, arguments: Tensors) -> float:
     """Relative L2 error over a sample of rows, the worst among the result and its gradients.
 
     The call is the timed one, at full size: the upstream gradient is 0 outside the sample. For
@@ -61,7 +45,7 @@ def error_of(genred: Any, workload: Workload, arguments: Tensors) -> float:
     exact = [argument.detach().double().requires_grad_() for argument in arguments]
     with torch.set_grad_enabled(bool(workload.gradients)):
         expected = [workload.dense(exact[0][..., rows, :], *exact[1:])]
-    call = make_call(genred, workload, arguments)
+    call = make_call(library, workload, arguments)
     if workload.gradients:
         upstream = arguments[0].new_zeros(*expected[0].shape[:-2], count, expected[0].shape[-1])
         upstream[..., rows, :] = torch.randn_like(upstream[..., rows, :])
@@ -77,27 +61,18 @@ def error_of(genred: Any, workload: Workload, arguments: Tensors) -> float:
         return max(float((a - b).norm() / b.norm()) for a, b in zip(results, expected, strict=True))
 
 
-def measure(genred: Any, workload: Workload) -> tuple[float, float]:
+def measure(library: ModuleType, workload: Workload) -> tuple[float, float]:
     torch.manual_seed(0)
     arguments = [
         a.to(workload.device, workload.dtype).contiguous() for a in workload.make_arguments()
     ]
-    error = error_of(genred, workload, arguments)
-    call = make_call(genred, workload, arguments)
+    error = error_of(library, workload, arguments)
+    call = make_call(library, workload, arguments)
     if not workload.gradients:
         return median_milliseconds(call, workload.device), error
-    routine = genred(workload.formula, workload.aliases, axis=1, **workload.options)
+    routine = library.Genred(workload.formula, workload.aliases, axis=1, **workload.options)
     upstream = torch.randn_like(routine(*arguments))
     return median_milliseconds(lambda: call(upstream), workload.device), error
-
-
-def describe_machine() -> str:
-    models = (
-        line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line
-    )
-    cpu = f"{len(os.sched_getaffinity(0))} cores of {next(models).partition(': ')[2]}"
-    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
-    return f"{gpu}; {cpu}; PyTorch {torch.__version__}"
 
 
 def main() -> None:
@@ -107,8 +82,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.rows) - set(WORKLOADS):
         parser.error(f"unknown rows: {', '.join(sorted(unknown))}")
-    os.environ.update(PYKEOPS_VERBOSE="0", KEOPS_VERBOSE="0")
-    peer = None if options.alone else importlib.import_module("pykeops.torch").Genred
+    peer = None if options.alone else import_pykeops()
 
     print(describe_machine())
     print("| Row | kernfold, ms | Error |" + (" pykeops, ms | Error | Speed-up |" if peer else ""))
@@ -117,7 +91,7 @@ def main() -> None:
         workload = WORKLOADS[name]
         if workload.device == "cuda" and not torch.cuda.is_available():
             continue
-        ours, error = measure(kernfold.Genred, workload)
+        ours, error = measure(kernfold, workload)
         line = f"| {name} | {ours:.3g} | {error:.0e} |"
         if peer:
             theirs, error = measure(peer, workload)

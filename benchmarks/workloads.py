@@ -1,4 +1,4 @@
-"""The benchmark's rows. Each runs through the Genred of either library, on the same tensors."""
+"""The benchmark's rows. Each runs through either library, on the same tensors."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ class Workload:
     device: str = "cuda"
     dtype: torch.dtype = torch.float32
     make_ranges: Callable[[], Tensors] | None = None
+    lazy: Callable[..., torch.Tensor] | None = None
+    """Takes the LazyTensor class and the arguments, and stands in for Genred."""
 
 
 def checked_rows(count: int) -> torch.Tensor:
@@ -53,6 +55,12 @@ def gauss(rows: int, columns: int, dim: int = 3, **settings: Any) -> Workload:
         lambda x, y, b, g: torch.exp(-g * squared_distances(x, y)) @ b,
         **settings,
     )
+
+
+def lazy_gauss(
+    lazy: Any, x: torch.Tensor, y: torch.Tensor, b: torch.Tensor, g: torch.Tensor
+) -> torch.Tensor:
+    return (-lazy(g) * ((lazy(x[:, None]) - lazy(y[None])) ** 2).sum(-1)).exp() @ b
 
 
 def batched_gauss(batches: int, count: int) -> Workload:
@@ -180,6 +188,7 @@ WORKLOADS = {
     "gauss3-1m": gauss(1_000_000, 1_000_000),
     "gauss3-10k": gauss(10_000, 10_000),
     "gauss3-100": gauss(100, 100),
+    "gauss3-100-lazy": gauss(100, 100, lazy=lazy_gauss),
     "gauss3-grad": gauss(100_000, 100_000, gradients=(0, 1, 2)),
     "gauss3-f64": gauss(100_000, 100_000, dtype=torch.float64),
     "few-rows": gauss(100, 10_000_000),

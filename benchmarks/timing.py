@@ -1,0 +1,48 @@
+"""How every benchmark here takes a time."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+
+import torch
+
+
+def median_milliseconds(call: Callable[[], object], device: str, batches: int = 7) -> float:
+    """Wall clock around synchronised batches of warm calls, each lasting 20 ms or more."""
+
+    def seconds_each(calls: int) -> float:
+        began = time.perf_counter()
+        for _ in range(calls):
+            call()
+        if device == "cuda":
+            torch.cuda.synchronize()
+        return (time.perf_counter() - began) / calls
+
+    seconds_each(1)
+    estimate = seconds_each(1)
+    if estimate > 0.1:  # long calls vary little, so half as many do, this one among them
+        return 1e3 * statistics.median(
+            [estimate, *(seconds_each(1) for _ in range(batches // 2 - 1))]
+        )
+    calls = 1 + int(0.02 / estimate)
+    return 1e3 * statistics.median(seconds_each(calls) for _ in range(batches))
+
+
+def import_pykeops() -> ModuleType:
+    os.environ.update(PYKEOPS_VERBOSE="0", KEOPS_VERBOSE="0")
+    return importlib.import_module("pykeops.torch")
+
+
+def describe_machine() -> str:
+    models = (
+        line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line
+    )
+    cpu = f"{len(os.sched_getaffinity(0))} cores of {next(models).partition(': ')[2]}"
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    return f"{gpu}; {cpu}; PyTorch {torch.__version__}"
