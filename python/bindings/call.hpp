@@ -10,9 +10,8 @@
 namespace kernfold::python {
 
 /// See Reduction.call in _core.pyi.
-nanobind::list call(const Reduction& reduction, RecentPlans& recent,
-                    const nanobind::list& arguments, nanobind::handle outputs,
-                    nanobind::handle allocate, uintptr_t stream, Backend backend, int gpu,
-                    const Ranges* ranges, const PairList* pairs);
+nanobind::object call(const Reduction& reduction, RecentPlans& recent, nanobind::handle arguments,
+                      nanobind::handle outputs, nanobind::handle allocate, uintptr_t stream,
+                      Backend backend, int gpu, const Ranges* ranges, const PairList* pairs);
 
 }  // namespace kernfold::python

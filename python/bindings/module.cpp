@@ -16,6 +16,7 @@
 #include "runtime/computation.hpp"
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
+#include "views.hpp"
 
 namespace kernfold::python {
 namespace {
@@ -149,6 +150,7 @@ void bind_reduction(nb::module_& module) {
 
 void bind_environment(nb::module_& module) {
   module.attr("version") = version();
+  module.def("use_exchange_api", use_exchange_api);
   module.def("add_package_folders", runtime::add_package_folders);
   module.def("cache_folder", [] {
     const std::string& folder = runtime::store().options().folder;

@@ -73,7 +73,7 @@ class Reduction:
     def call(
         self,
         recent: RecentPlans,
-        arguments: list[Any],
+        arguments: Sequence[Any],
         outputs: list[Any] | None,
         allocate: Callable[[tuple[int, ...], str], tuple[Any, int]],
         stream: int,
@@ -81,13 +81,17 @@ class Reduction:
         gpu: int,
         ranges: Ranges | None,
         pairs: PairList | None,
-    ) -> list[Any]:
+    ) -> Any:
         """Arguments are floats, buffers or DLPack capsules, and `outputs` writable ones.
+
+        An argument may also be of a type given to `use_exchange_api`. If that API refuses it,
+        nothing is done and the result is None. Otherwise it is a list.
 
         `allocate(shape, dtype)` returns a contiguous array on the arguments' device, and its
         address. It makes the workspace and, if `outputs` is None, the arrays that are returned.
         """
 
+def use_exchange_api(array_type: type, /) -> bool: ...
 def add_package_folders(folders: Sequence[str], /) -> None: ...
 def cache_folder() -> bytes: ...
 def set_cache_folder(folder: bytes, /) -> None:

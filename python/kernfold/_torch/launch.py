@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from kernfold import _core
 from kernfold._arrays import as_number, wrong_type
 from kernfold._errors import ArgumentError
 from kernfold._options import Options
@@ -18,6 +19,9 @@ _DTYPES = {
 }
 
 _to_dlpack = torch._C._to_dlpack  # which torch.utils.dlpack.to_dlpack is, but does not export
+
+# The core reads these without a capsule, where PyTorch is recent enough.
+_READ_IN_PLACE = tuple(filter(_core.use_exchange_api, (torch.Tensor, torch.nn.Parameter)))
 
 # The public way builds a Stream object, which costs a fifth of a small call.
 _current_stream: Callable[[int], int] = getattr(
@@ -35,20 +39,17 @@ def launch(
     out: Sequence[Any] | None,
     device: torch.device,
 ) -> Sequence[Any]:
-    arguments = [
-        _export(value, name)
-        if isinstance(value, torch.Tensor)
-        else as_number(value, name, "a PyTorch tensor")
-        for value, name in zip(args, routine.names, strict=True)
-    ]
+    arguments = args
+    for value in args:
+        if value.is_neg() if type(value) in _READ_IN_PLACE else type(value) is not float:
+            arguments = _exported(args, routine.names)
+            break
     ranges, pairs = options.ranges, options.pairs
     allocate, index = _allocator(device)
     is_sparse = ranges is not None or pairs is not None
     if is_sparse and index is not None and torch.cuda.is_current_stream_capturing():
         _captured[id(ranges), id(pairs)] = options
-    results = routine.core.call(
-        routine.recent_plans,
-        arguments,
+    others = (
         None if out is None else [_export_output(tensor) for tensor in out],
         allocate,
         0 if index is None else _current_stream(index),
@@ -57,12 +58,24 @@ def launch(
         ranges,
         pairs,
     )
+    results: Any = routine.core.call(routine.recent_plans, arguments, *others)
+    if results is None:
+        results = routine.core.call(routine.recent_plans, _exported(args, routine.names), *others)
     if out is None:
-        return results
+        return results  # type: ignore[no-any-return]
     for tensor in out:
         if not tensor.is_inference():
             torch.autograd.graph.increment_version(tensor)
     return out
+
+
+def _exported(args: Sequence[Any], names: Sequence[str]) -> list[object]:
+    return [
+        _export(value, name)
+        if isinstance(value, torch.Tensor)
+        else as_number(value, name, "a PyTorch tensor")
+        for value, name in zip(args, names, strict=True)
+    ]
 
 
 def _export(tensor: torch.Tensor, name: str) -> object:

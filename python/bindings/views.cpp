@@ -1,0 +1,140 @@
+#include "views.hpp"
+
+#include <array>
+#include <string>
+
+#include "kernfold/error.hpp"
+
+namespace kernfold::python {
+namespace {
+
+namespace nb = nanobind;
+
+/// DLPackExchangeAPI of dlpack.h, as far as it is used.
+struct ExchangeApi {
+  uint32_t major_version;
+  uint32_t minor_version;
+  const void* earlier_version;
+  std::array<void (*)(), 3> for_owned_tensors;
+  int (*describe)(void* object, nb::dlpack::dltensor* tensor);
+};
+
+/// The types are never released.
+std::vector<std::pair<PyObject*, const ExchangeApi*>> exchanging_types;
+
+std::optional<DType> known_dtype(nb::dlpack::dtype dtype) {
+  using Code = nb::dlpack::dtype_code;
+  const auto is = [&](Code code, uint8_t bits) {
+    return dtype.code == static_cast<uint8_t>(code) && dtype.bits == bits && dtype.lanes == 1;
+  };
+  if (is(Code::Float, 32)) return DType::Float32;
+  if (is(Code::Float, 64)) return DType::Float64;
+  if (is(Code::Float, 16)) return DType::Float16;
+  if (is(Code::Bfloat, 16)) return DType::BFloat16;
+  if (is(Code::Int, 64)) return DType::Int64;
+  return std::nullopt;
+}
+
+std::string unknown_dtype(nb::dlpack::dtype dtype) {
+  using Code = nb::dlpack::dtype_code;
+  const std::string bits = std::to_string(dtype.bits);
+  switch (static_cast<Code>(dtype.code)) {
+    case Code::Int: return "int" + bits + "; convert it";
+    case Code::UInt: return "uint" + bits + "; convert it";
+    case Code::Bool: return "bool; convert it";
+    case Code::Complex:
+      return "complex" + bits + "; pass (re, im) pairs of real numbers, as torch.view_as_real does";
+    default: return "another type of " + bits + " bits; convert it";
+  }
+}
+
+constexpr const char* expected_dtypes = ": expected float32, float64, float16 or bfloat16, got ";
+
+/// `what` is asked only for an error's message.
+template <typename Describe>
+ArrayView view_of(const nb::dlpack::dltensor& tensor, Describe what) {
+  const std::optional<DType> dtype = known_dtype(tensor.dtype);
+  if (!dtype) throw ArgumentError(what() + expected_dtypes + unknown_dtype(tensor.dtype));
+  Device device;
+  const int32_t kind = tensor.device.device_type;
+  if (kind == nb::device::cuda::value || kind == nb::device::cuda_managed::value) {
+    device = Device::cuda(tensor.device.device_id);
+  } else if (kind != nb::device::cpu::value && kind != nb::device::cuda_host::value) {
+    throw ArgumentError(
+        what() + ": expected an array on the CPU or a CUDA GPU, got another device; move it");
+  }
+  return {static_cast<const std::byte*>(tensor.data) + tensor.byte_offset, *dtype,
+          Shape(tensor.shape, tensor.shape + tensor.ndim), device,
+          Shape(tensor.strides, tensor.strides + tensor.ndim)};
+}
+
+template <typename Describe>
+ArrayView view_of(nb::handle object, std::vector<Array>& alive, Describe what) {
+  if (PyFloat_Check(object.ptr())) return PyFloat_AsDouble(object.ptr());
+  Array& array = alive.emplace_back();
+  if (!nb::try_cast(object, array, /*convert=*/false))
+    throw ArgumentError(what() + expected_dtypes + "another type; convert it");
+  return view_of({const_cast<void*>(array.data()),
+                  {array.device_type(), array.device_id()},
+                  static_cast<int32_t>(array.ndim()),
+                  array.dtype(),
+                  const_cast<int64_t*>(array.shape_ptr()),
+                  const_cast<int64_t*>(array.stride_ptr())},
+                 what);
+}
+
+const ExchangeApi* exchange_api_of(nb::handle object) {
+  for (const auto& [type, api] : exchanging_types) {
+    if (type == object.type().ptr()) return api;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::optional<std::vector<ArrayView>> views_of(const Reduction& reduction, nb::handle arguments,
+                                               std::vector<Array>& alive) {
+  std::vector<ArrayView> views;
+  views.reserve(nb::len(arguments));
+  const auto what = [&] {
+    const std::vector<std::string> names = reduction.argument_names();
+    return views.size() < names.size() ? "argument '" + names[views.size()] + "'"
+                                       : "an extra argument";
+  };
+  for (const nb::handle argument : arguments) {
+    const ExchangeApi* const api = exchange_api_of(argument);
+    nb::dlpack::dltensor tensor;
+    if (api != nullptr && api->describe(argument.ptr(), &tensor) != 0) {
+      PyErr_Clear();
+      return std::nullopt;
+    }
+    views.push_back(api != nullptr ? view_of(tensor, what) : view_of(argument, alive, what));
+  }
+  return views;
+}
+
+OutputView output_of(nb::handle object, std::vector<Array>& alive) {
+  const ArrayView view = view_of(object, alive, [] { return std::string("out"); });
+  int64_t stride = 1;
+  for (size_t axis = view.shape.size(); axis-- > 0; stride *= view.shape[axis]) {
+    if (view.shape[axis] > 1 && view.strides[axis] != stride &&
+        ArrayType{view.shape}.elements() > 0) {
+      throw ArgumentError(
+          "out: expected a contiguous array, got a strided view; copy the result into it instead");
+    }
+  }
+  return {const_cast<void*>(view.data), view.dtype, view.shape, view.device};
+}
+
+bool use_exchange_api(nb::handle type) {
+  constexpr const char* name = "dlpack_exchange_api";
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), name) == 0) return false;
+  const auto* const api =
+      static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), name));
+  if (api->major_version != 1 || api->describe == nullptr) return false;
+  exchanging_types.emplace_back(type.inc_ref().ptr(), api);
+  return true;
+}
+
+}  // namespace kernfold::python
