@@ -23,7 +23,6 @@ FIELDS = ("rows", "columns", "dim", "kernfold_ms", "pykeops_ms", "error")
 def measure(table: Path, most_pairs: float) -> None:
     libraries = kernfold, import_pykeops()
     print(describe_machine())
-    torch.set_default_device("cuda")
     with table.open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(FIELDS)
@@ -31,7 +30,8 @@ def measure(table: Path, most_pairs: float) -> None:
             if rows * columns > most_pairs:
                 continue
             workload = gauss(rows, columns, dim)
-            x, *others = workload.make_arguments()
+            with torch.device("cuda"):
+                x, *others = workload.make_arguments()
             calls = [
                 functools.partial(
                     library.Genred(workload.formula, workload.aliases, axis=1), x, *others

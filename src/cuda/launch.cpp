@@ -45,6 +45,10 @@ class LaunchWords {
     add(strides.component);
     add(strides.batch, axes);
   }
+  void add_divisor(int64_t value) {
+    add(value);
+    add(static_cast<int64_t>(std::numeric_limits<uint64_t>::max() / std::max<uint64_t>(value, 1)));
+  }
   void set_merge_pass(int64_t parts, int64_t groups) {
     words_[0] = parts;
     words_[1] = groups;
@@ -106,9 +110,11 @@ class TiledLaunch : public plan::Launch {
   void describe(LaunchWords& words, const plan::Bindings& bindings) const {
     const int axes = footprint_.batch_axes;
     words.set_merge_pass(0, 0);
-    for (const int64_t size : {grid_.tasks, grid_.row_runs, grid_.run_length, grid_.split.splits,
-                               problem_.rows, problem_.columns, grid_.tile_columns,
-                               problem_.elements, problem_.folds, grid_.split.plane}) {
+    words.add_divisor(grid_.row_runs);
+    words.add_divisor(grid_.split.splits);
+    for (const int64_t size :
+         {grid_.tasks, grid_.run_length, problem_.rows, problem_.columns, grid_.tile_columns,
+          problem_.elements, problem_.folds, grid_.split.plane}) {
       words.add(size);
     }
     words.add(tables_ ? tables_->blocks.data() : nullptr);
@@ -117,7 +123,7 @@ class TiledLaunch : public plan::Launch {
     words.add(bindings.workspace);
     words.add(bindings.workspace + grid_.split.state_bytes);
     words.add(int64_t{problem_.batch_rank});
-    words.add(problem_.batch, axes);
+    for (int axis = 0; axis < axes; ++axis) words.add_divisor(problem_.batch[axis]);
     words.add(problem_.destination, axes);
     for (size_t k = 0; k < std::max<size_t>(1, bindings.inputs.size()); ++k) {
       const plan::InputData input =

@@ -73,7 +73,7 @@ Footprint::Footprint(const plan::Program& program)
   const int64_t inputs = std::max<int64_t>(1, std::ssize(program.inputs));
   const int64_t spare =
       most_launch_words - fixed_launch_words - 3 * inputs - 2 * int64_t{program.output_count};
-  batch_axes = static_cast<int>(std::min<int64_t>(plan::most_batch_axes, spare / (inputs + 2)));
+  batch_axes = static_cast<int>(std::min<int64_t>(plan::most_batch_axes, spare / (inputs + 3)));
   if (batch_axes < 1) {
     throw FormulaError(
         text("a kernel with {} inputs and {} outputs is past the limit of 4096 bytes of arguments; "
@@ -84,21 +84,28 @@ Footprint::Footprint(const plan::Program& program)
 
 std::vector<Variant> variants(const plan::Program& program) {
   // Enough independent work in a loop to hide latency, and little enough for the instruction cache.
-  constexpr double loop_instructions = 640;
-  constexpr int64_t row_register_bytes = 640;
-  const double step = program.pair_cost * program.group;
-  const auto with_rows = [&](int rows) {
-    const double copies = std::clamp(loop_instructions / (program.step_size * rows), 1.0, 16.0);
-    return Variant{rows, static_cast<int>(std::bit_floor(static_cast<unsigned>(copies)))};
+  // Small problems take one row a thread, and there the wait for the compiler counts too.
+  const auto with_rows = [&](int64_t rows) {
+    const double instructions = rows == 1 ? 640 : 1400;
+    const double copies =
+        std::clamp(instructions / (program.step_size * static_cast<double>(rows)), 1.0, 16.0);
+    return Variant{static_cast<int>(rows),
+                   static_cast<int>(std::bit_floor(static_cast<unsigned>(copies)))};
   };
   std::vector<Variant> list{with_rows(1)};
-  // Rows that share a thread share its loads from the tile, which matters if pairs are cheap.
-  const int64_t row_bytes = std::max<int64_t>(1, staged_bytes(program, Scope::Row));
   if (scratch_bytes_of(program) > 0 || staged_bytes(program, Scope::Column) == 0) return list;
-  const int64_t rows = std::min(
-      {int64_t{4}, row_register_bytes / row_bytes, static_cast<int64_t>(loop_instructions / step)});
-  if (rows > 1)
-    list.push_back(with_rows(static_cast<int>(std::bit_floor(static_cast<uint64_t>(rows)))));
+
+  // Rows that share a thread share its loads from the tile, which matters if pairs are cheap. They
+  // cannot overlap across a branch, and then only cost registers.
+  constexpr int64_t row_register_bytes = 640;
+  constexpr double step_instructions = 640;
+  const bool branches =
+      std::ranges::count(program.update, plan::Code::IfAny, &plan::Instruction::code) > 0;
+  const int64_t rows =
+      std::min({int64_t{branches ? 2 : 4},
+                row_register_bytes / std::max<int64_t>(1, staged_bytes(program, Scope::Row)),
+                static_cast<int64_t>(step_instructions / (program.pair_cost * program.group))});
+  if (rows > 1) list.push_back(with_rows(rows == 3 ? 2 : rows));
   return list;
 }
 
@@ -114,7 +121,13 @@ Schedule choose_schedule(const plan::Program& program, const std::vector<Variant
     // The last warp to start runs alone, through the shortest part that a split would give it.
     constexpr int64_t shortest_part = 64;
     const auto tail = static_cast<double>(std::min(problem.columns_per_row(), shortest_part));
-    return step * (steps / schedulers + warps_per_scheduler * tail);
+    // With too few warps the columns are split, and each part pays for its own start and merge.
+    const double warps =
+        static_cast<double>(problem.batches() * ceil_div(problem.rows, int64_t{warp} * rows));
+    const double parts = std::min(std::max(warps, warps_per_scheduler * schedulers),
+                                  std::max(warps, steps / shortest_part));
+    return (step * steps + parts * rows * program.part_cost) / schedulers +
+           step * warps_per_scheduler * tail;
   };
 
   Schedule schedule;

@@ -31,7 +31,7 @@ struct Footprint {
 };
 
 /// The 8-byte words of a launch that do not depend on the numbers of arrays and batch axes.
-constexpr int64_t fixed_launch_words = 21;
+constexpr int64_t fixed_launch_words = 23;
 constexpr int64_t most_launch_words = 4096 / 8;
 
 /// For the scratch memory of all threads together, unless one warp alone needs more.

@@ -50,7 +50,7 @@ enum class Code : uint8_t {
   FlushedExp2,  // operand 1, or QuickExp2 of operand 0 where nothing is in doubt: see flushing.hpp
   SmallAngle,   // the operand up to `largest_small_angle` in size; else its equal from -pi to pi
 
-  // Of an angle from -pi to pi, to within 4e-7. The sine of a small angle is within 2 ulp.
+  // Of an angle from -pi to pi, to within 4e-7. The sine of a small angle is within 4 ulp.
   RoughSine,
   RoughCosine,
 

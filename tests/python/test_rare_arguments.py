@@ -80,7 +80,8 @@ def test_denormal_kernel_values_count_where_their_weights_are_large(
 @pytest.mark.parametrize("largest", [1e-20, 0.4, 4, 3e4, 1e30])
 def test_complex_exp_is_accurate_relative_to_its_modulus(device, largest):
     x = torch.linspace(-largest, largest, 200_001, device=device)[:, None]
-    actual = genred("ComplexExp1j(x*y)", XY, "Mean")(x, column([1] * 16, device)).double()
+    y, b = column([1] * 16, device), column([1] + [0] * 15, device)
+    actual = genred("ComplexExp1j(x*y)*b", [*XY, "b=Vj(1)"])(x, y, b).double()
     expected = torch.cat([x.double().cos(), x.double().sin()], 1)
     assert (actual - expected).norm(dim=1).max() <= 8 * 2**-23
     assert actual[x[:, 0] == 0].tolist() in ([], [[1, 0]])

@@ -27,10 +27,16 @@ struct Interval {
   i64 column, position;
 };
 
+struct Divisor {
+  i64 value;
+  unsigned long long reciprocal;  // (2^64 - 1) / value
+};
+
 // The kernels' one parameter. launch.cpp writes these fields in this order.
 struct Launch {
   i64 parts, groups;  // of a merge pass
-  i64 tasks, row_runs, run_length, splits;
+  Divisor row_runs, splits;
+  i64 tasks, run_length;
   i64 rows, columns, tile_columns;
   i64 elements, folds, plane;
   const RowBlock* blocks;  // null if every pair counts
@@ -39,7 +45,7 @@ struct Launch {
   char* states;
   char* scratch;
   i64 batch_rank;
-  i64 batch[BATCH_AXES];
+  Divisor batch[BATCH_AXES];
   Strides destination;
   Input inputs[INPUTS];
   Output outputs[OUTPUTS];
@@ -53,22 +59,26 @@ struct Task {
   i64 offsets[INPUTS];
 };
 
-// 64-bit division is a long subroutine, and the numbers here nearly always fit in 32 bits.
-DEVICE i64 take_digit(i64& number, i64 base) {
-  const i64 rest =
-      (number | base) >> 32 == 0 ? i64(unsigned(number) / unsigned(base)) : number / base;
-  const i64 digit = number - rest * base;
-  number = rest;
-  return digit;
+// A true division is a long subroutine, slow to compile and to run.
+DEVICE i64 take_digit(i64& number, const Divisor& base) {
+  const i64 rest = __umul64hi(number, base.reciprocal);  // right, or too small by 1
+  const i64 digit = number - rest * base.value;
+  const bool carries = digit >= base.value;
+  number = rest + carries;
+  return carries ? digit - base.value : digit;
 }
 
 DEVICE i64 thread_number() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 
+DEVICE Task blank_task(const Launch& launch) {
+  return {launch, launch.scratch + (thread_number() & ~i64(31)) * SCRATCH_BYTES, 0, {}};
+}
+
 DEVICE Task make_task(const Launch& launch, i64 batch) {
-  Task task{launch, launch.scratch + (thread_number() & ~i64(31)) * SCRATCH_BYTES, 0, {}};
+  Task task = blank_task(launch);
 #pragma unroll 1
-  for (int axis = 0; axis < launch.batch_rank; ++axis) {
-    const i64 index = axis + 1 < launch.batch_rank ? take_digit(batch, launch.batch[axis]) : batch;
+  for (int axis = 0; axis < int(launch.batch_rank); ++axis) {
+    const i64 index = take_digit(batch, launch.batch[axis]);
     task.destination += index * launch.destination.batch[axis];
 #pragma unroll
     for (int k = 0; k < INPUTS; ++k)

@@ -8,9 +8,10 @@ DEVICE float small_angle(Guard<HOPES>& guard, float x) {
   return !HOPES && __builtin_expect(fabsf(x) > LARGEST_SMALL_ANGLE, false) ? principal_angle(x) : x;
 }
 
-// The unit's error is absolute, so small angles take a minimax polynomial.
+// The unit's error is absolute, so small angles take a minimax polynomial. It is written as a
+// completed square, since an instruction holds only one constant.
 DEVICE float rough_sine(float x) {
-  const float square = x * x;
-  const float ratio = fmaf(fmaf(0.00826429669f, square, -0.166661304f), square, 1);
-  return square < 0.25f ? x * ratio : __sinf(x);
+  const float root = fmaf(x, x, -10.0832119f);
+  const float ratio = fmaf(0.00826429669f * root, root, 0.159759358f);
+  return fabsf(x) < 0.5f ? x * ratio : __sinf(x);
 }

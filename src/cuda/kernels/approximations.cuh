@@ -4,7 +4,7 @@
 // the operation. So each has two forms. The careful one is always right. The hopeful one gives the
 // same bits or leaves a doubt in its guard, and the tile is then reduced again with care.
 
-constexpr bool NEVER_NEGATIVE = true;
+[[maybe_unused]] constexpr bool NEVER_NEGATIVE = true;
 
 template <bool HOPES>
 struct Guard {

@@ -143,8 +143,8 @@ extern "C" __global__ void __launch_bounds__(128) kernfold_reduce(const Launch l
       begin = launch.intervals[block.first_interval].position;
       end = launch.intervals[block.end_interval].position;
     }
-    if (launch.splits > 1) {
-      i64 share = end - begin + launch.splits - 1;
+    if (launch.splits.value > 1) {
+      i64 share = end - begin + launch.splits.value - 1;
       take_digit(share, launch.splits);
       share = (share + 15) & ~i64(15);  // whole groups, and no columns outside the unrolled loop
       begin += split * share;
@@ -194,15 +194,23 @@ extern "C" __global__ void __launch_bounds__(128) kernfold_reduce(const Launch l
 }
 
 extern "C" __global__ void __launch_bounds__(128) kernfold_merge(const Launch launch) {
-  const Task task = make_task(launch, 0);
+  const Task task = blank_task(launch);
   const i64 step = launch.groups * launch.elements;
+#pragma unroll 1
   for (i64 first = thread_number(); first < step; first += i64(gridDim.x) * blockDim.x) {
     Row row;
     start(task, row);
-#pragma unroll MERGE_UNROLL
-    for (i64 place = first; place < launch.parts * launch.elements; place += step) {
-      merge(task, row, place);
+    const i64 end = launch.parts * launch.elements;
+    i64 place = first;
+    if constexpr (MERGE_UNROLL > 1) {
+#pragma unroll 1
+      while (place + (MERGE_UNROLL - 1) * step < end) {
+#pragma unroll
+        for (int k = 0; k < MERGE_UNROLL; ++k, place += step) merge(task, row, place);
+      }
     }
+#pragma unroll 1
+    for (; place < end; place += step) merge(task, row, place);
     if (launch.groups == 1) {
       finish(task, row, first);
     } else {

@@ -10,15 +10,25 @@ SumScheme scheme_of(const KernelSpec& spec) {
   return spec.numerics.scheme == SumScheme::Auto ? SumScheme::Block : spec.numerics.scheme;
 }
 
-/// A complex product's part is a*b + c*d, and adding its halves in turn takes two fused operations.
+/// Appends the signed products that `term` is the sum of. False if it has other parts, or many.
+bool list_products(Scalar term, bool is_negated, std::vector<Scalar>& products) {
+  constexpr size_t most_products = 6;
+  if (term.level() != Level::Pair || products.size() == most_products) return false;
+  if (term.is(Code::Neg)) return list_products(term.operand(0), !is_negated, products);
+  if (term.is(Code::Add) || term.is(Code::Sub)) {
+    return list_products(term.operand(0), is_negated, products) &&
+           list_products(term.operand(1), is_negated != term.is(Code::Sub), products);
+  }
+  products.push_back(is_negated ? -term : term);
+  return term.is(Code::Mul);
+}
+
+/// Each product that is added by itself takes one fused operation, as in a*b + c*d.
 Scalar accumulate(Scalar sum, Scalar term, bool may_reorder) {
-  const auto is_product = [&](size_t k) {
-    return term.operand(k).is(Code::Mul) && term.operand(k).level() == Level::Pair;
-  };
-  if (!may_reorder || !(term.is(Code::Add) || term.is(Code::Sub)) || !is_product(0) ||
-      !is_product(1))
-    return sum + term;
-  return operation(term.node().code, sum + term.operand(0), term.operand(1));
+  std::vector<Scalar> products;
+  if (!may_reorder || !list_products(term, false, products)) return sum + term;
+  for (const Scalar product : products) sum = sum + product;
+  return sum;
 }
 
 }  // namespace
