@@ -22,6 +22,27 @@ bool is_one_long_chain(const plan::Program& program) {
   return program.group == 1 && longest >= shortest && program.pair_cost < 2.5 * longest;
 }
 
+/// The staged values that only copy a component of a column's input: which input, and which
+/// component.
+std::map<int, std::pair<int, int64_t>> copies_of_inputs(const plan::Program& program) {
+  std::map<int, std::pair<int, int64_t>> copies;
+  std::map<int, const plan::Instruction*> sources;
+  for (const plan::Instruction& instruction : program.stage_column) {
+    sources[instruction.result] = &instruction;
+    if (instruction.code != plan::Code::Store ||
+        program.arrays[instruction.array].scope != plan::Scope::Column)
+      continue;
+    const plan::Instruction& load = *sources.at(instruction.operands[1]);
+    if (load.code != plan::Code::Load || program.arrays[load.array].role != plan::Role::Input ||
+        program.arrays[load.array].scope != plan::Scope::Column)
+      continue;
+    const plan::Instruction& index = *sources.at(load.operands[0]);
+    if (index.code == plan::Code::Constant)
+      copies[instruction.array] = {load.array, static_cast<int64_t>(index.value)};
+  }
+  return copies;
+}
+
 }  // namespace
 
 Layout::Layout(const plan::Program& program, const Target& target) {
@@ -34,7 +55,13 @@ Layout::Layout(const plan::Program& program, const Target& target) {
   const int vectors = !is_small ? 1 : is_one_long_chain(program) ? 4 : 2;
   lanes = target.vector_bytes / real_bytes * vectors;
 
+  // A copy lies on its original, so LLVM drops the copying.
+  const auto copies = copies_of_inputs(program);
   for (const plan::Array& array : program.arrays) {
+    if (const auto copy = copies.find(static_cast<int>(offsets.size())); copy != copies.end()) {
+      offsets.push_back(offsets[copy->second.first] + copy->second.second * bytes_of(array.type));
+      continue;
+    }
     const bool has_lanes = array.scope == plan::Scope::Row || array.scope == plan::Scope::Local;
     int64_t& used = region_bytes[static_cast<size_t>(array.scope)];
     offsets.push_back(round_up(used, has_lanes ? 64 : bytes_of(array.type)));

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <type_traits>
 
 namespace kernfold::cpu {
 namespace {
@@ -57,6 +58,15 @@ void pack(const plan::InputData& source, DType dtype, int64_t offset, const plan
     const auto* const data = static_cast<const Stored*>(source.data);
     const int64_t component_stride = strides.component;
     std::byte* row_start = to.data;
+    constexpr int64_t shortest_worth_a_call = 8;
+    if (std::is_same_v<Stored, Computed> && data != nullptr && dim >= shortest_worth_a_call &&
+        component_stride == 1 && to.component_step == sizeof(Stored)) {
+      for (const int64_t row : rows) {
+        std::memcpy(row_start, data + offset + row * strides.row, dim * sizeof(Stored));
+        row_start += to.row_step;
+      }
+      return;
+    }
     for (const int64_t row : rows) {
       const int64_t first = offset + row * strides.row;
       for (int64_t k = 0; k < dim; ++k) {
