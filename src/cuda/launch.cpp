@@ -155,7 +155,7 @@ Grid choose_grid(const Kernel& kernel, const plan::Problem& problem, const Sched
                  int64_t row_tiles, int multiprocessors, const plan::ForcedSchedule& forced) {
   const Footprint& footprint = kernel.footprint;
   Grid grid{row_tiles, 1, row_tiles * problem.batches(), std::numeric_limits<int32_t>::max(),
-            footprint.most_tile_columns};
+            schedule.most_tile_columns};
   if (!problem.blocks)
     grid.tile_columns = std::clamp<int64_t>(problem.columns, 1, grid.tile_columns);
   plan::Parallelism wanted = parallelism(schedule, grid.tasks, multiprocessors);

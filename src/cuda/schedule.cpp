@@ -37,6 +37,24 @@ int64_t staged_bytes(const plan::Program& program, Scope scope) {
       [&](const Array& array) { return array.is_internal() && array.scope == scope; });
 }
 
+int64_t column_bytes_of(const plan::Program& program) {
+  const int64_t staged = staged_bytes(program, Scope::Column);
+  return staged > 8 ? round_up(staged, 16) : 8;  // so that a column is read in wide loads
+}
+
+int64_t most_tile_columns(const plan::Program& program, const Variant& variant) {
+  // Small tiles leave room for many blocks on a multiprocessor, whatever its shared memory. Where
+  // registers allow few blocks anyway, large ones leave fewer barriers to hide.
+  const int64_t rows = variant.rows_per_thread;
+  const int64_t bytes =
+      rows == 1
+          ? 12 << 10
+          : std::clamp<int64_t>(64 * rows * staged_bytes(program, Scope::Row), 12 << 10, 40 << 10);
+  constexpr int64_t whole_steps = 32;
+  return std::clamp<int64_t>(bytes / column_bytes_of(program) / whole_steps * whole_steps,
+                             whole_steps, rows == 1 ? 256 : 512);
+}
+
 bool has_guards(const plan::Routine& routine) {
   return std::ranges::any_of(routine, [](const plan::Instruction& instruction) {
     switch (instruction.code) {
@@ -64,11 +82,8 @@ Footprint::Footprint(const plan::Program& program)
     : keeps_positions(reads_column_directly(program, program.update)),
       scratch_bytes(scratch_bytes_of(program)),
       hope(hope_for(program)) {
-  const int64_t staged = std::max<int64_t>(8, staged_bytes(program, Scope::Column));
-  column_alignment = staged > 8 ? 16 : 8;  // so that a column is read in wide loads
-  column_bytes = round_up(staged, column_alignment);
-  // Small tiles leave room for many blocks on a multiprocessor, whatever its shared memory.
-  most_tile_columns = std::clamp<int64_t>(12288 / column_bytes / 8 * 8, 32, 256);
+  column_bytes = column_bytes_of(program);
+  column_alignment = std::min<int64_t>(column_bytes, 16);
 
   const int64_t inputs = std::max<int64_t>(1, std::ssize(program.inputs));
   const int64_t spare =
@@ -140,6 +155,7 @@ Schedule choose_schedule(const plan::Program& program, const std::vector<Variant
   // Where scratch memory limits the threads, small blocks spread them over more multiprocessors.
   const bool is_cramped = scratch_bytes_of(program) * 4 * warp * multiprocessors > scratch_budget;
   schedule.threads = warp * static_cast<int>(std::clamp<int64_t>(warps, 1, is_cramped ? 1 : 4));
+  schedule.most_tile_columns = most_tile_columns(program, variants[schedule.variant]);
   schedule.rows_per_tile = schedule.threads / warp * rows_per_warp;
   return schedule;
 }

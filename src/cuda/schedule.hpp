@@ -24,8 +24,7 @@ struct Footprint {
   int64_t column_bytes = 0;
   int64_t column_alignment = 0;
   bool keeps_positions = false;  // the pair's code needs its column's index
-  int64_t most_tile_columns = 0;
-  int64_t scratch_bytes = 0;  // for each thread
+  int64_t scratch_bytes = 0;     // for each thread
   Hope hope = Hope::None;
   int batch_axes = 0;  // that fit in the launch parameters
 };
@@ -44,6 +43,7 @@ struct Schedule {
   size_t variant = 0;
   int threads = 0;
   int64_t rows_per_tile = 0;
+  int64_t most_tile_columns = 0;
 };
 
 Schedule choose_schedule(const plan::Program& program, const std::vector<Variant>& variants,

@@ -93,6 +93,9 @@ class Printer {
     std::string declared;
     for (const auto& [id, line] : locals_) declared += line;
     const bool is_template = parameters.find("<HOPES>") != std::string_view::npos;
+    // A row's or a column's divisor is staged, and always with care.
+    if (!is_template && body.find("(guard,") != std::string::npos)
+      declared += "  Guard<false> guard;\n";
     return text("{}DEVICE void {}(const Task& task, {}) {{\n{}{}}}\n\n",
                 is_template ? "template <bool HOPES>\n" : "", name, parameters, declared, body);
   }
@@ -271,7 +274,10 @@ std::string routines(const plan::Program& program, const Footprint& footprint) {
   code += printer.function("doubt_row", "const Parameters& parameters, Row& row, bool& doubts",
                            program.doubt_row);
   code +=
-      printer.function("doubt_column", "const Column* columns, bool& doubts", program.doubt_column);
+      printer.function("doubt_column",
+                       "const Parameters& parameters, const Column* columns, const i64* positions, "
+                       "bool& doubts",
+                       program.doubt_column);
   if (code.find("small_angle(") != std::string::npos) code.insert(0, text("{}\n", angles_cuh));
   if (code.find("quick_exp2_64(") != std::string::npos) code.insert(0, text("{}\n", exp64_cuh));
   return code + printer.save_function();

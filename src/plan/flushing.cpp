@@ -1,5 +1,7 @@
 #include "plan/flushing.hpp"
 
+#include <limits>
+
 #include "plan/scalar_math.hpp"
 
 namespace kernfold::plan {
@@ -11,6 +13,18 @@ constexpr double least_sum_for_a_unit_loss = 0x1p-70;
 
 Scalar size_of(Scalar x) {
   return apply(formulas::Fn::Abs, std::array{x}, /*may_approximate=*/false);
+}
+
+/// 1, unless a parameter's factor in the exponent has overflowed, which the unflushed form halves.
+Scalar loss_of(Scalar exponential) {
+  const Scalar exponent = exponential.operand(0);
+  const Scalar infinity = exponent.like(std::numeric_limits<double>::infinity());
+  for (const size_t k : {0, 1}) {
+    const Scalar factor = exponent.operand(k);
+    if (exponent.is(Code::Mul) && factor.level() == Level::Parameters)
+      return select(less(size_of(factor), infinity), exponent.like(1), infinity);
+  }
+  return exponent.like(1);
 }
 
 bool is_lossless(Scalar loss) { return loss.constant() == 0.0; }
@@ -45,7 +59,7 @@ Flushing::Rewritten Flushing::flushed(Scalar x) {
   if (const auto known = rewritten_.find(x.id); known != rewritten_.end()) return known->second;
   const auto rewritten = [&]() -> Rewritten {
     if (x.level() != Level::Pair || !x.node().bound.empty()) return {x, x.like(0)};
-    if (const auto exponential = with_flushing(x)) return {*exponential, x.like(1)};
+    if (const auto exponential = with_flushing(x)) return {*exponential, loss_of(*exponential)};
     if (x.is(Code::Mul)) return flushed_product(x);
     if (x.is(Code::Neg)) {
       const Rewritten a = flushed(x.operand(0));

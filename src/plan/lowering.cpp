@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "kernfold/error.hpp"
+#include "plan/complex_results.hpp"
 #include "plan/scalar_math.hpp"
 
 namespace kernfold::plan {
@@ -52,6 +53,8 @@ Lowering::Lowering(const KernelSpec& spec, ProgramBuilder& builder)
     if (family == formulas::Family::Extreme || family == formulas::Family::Product)
       facts_[spec.root->value].care = Care::Exact;
     find_care(graph_.reachable(spec.root->roots()));
+    is_complex_sum_ =
+        family == formulas::Family::Sum && keeps_exponentials_whole(graph_, spec.root->value);
   }
   find_care(nodes);
 }
@@ -172,6 +175,9 @@ Scalar Lowering::compute(NodeId id, const Index& index) {
       std::vector<Scalar> operands;
       operands.reserve(node.operands.size());
       for (size_t k = 0; k < node.operands.size(); ++k) operands.push_back(operand(id, k, index));
+      if (is_complex_sum_ && may_approximate(id) &&
+          (node.fn == Fn::ExpCos || node.fn == Fn::ExpSin))
+        return rough_exponential(node.fn, operands[0], operands[1]);
       return apply(node.fn, operands, may_approximate(id));
     }
     case Op::Repeat: {

@@ -47,6 +47,7 @@ class Lowering {
   ProgramBuilder& builder_;
   ScalarPool& pool_;
   Type real_;
+  bool is_complex_sum_ = false;
   std::vector<Facts> facts_;
   std::map<std::pair<formulas::NodeId, Index>, Scalar> components_;
   std::map<formulas::NodeId, Scalar> tables_;

@@ -80,16 +80,6 @@ Scalar nearest_integer(Scalar x, double factor) {
   return fma(x, x.like(factor), x.like(0x1.8p23)) - x.like(0x1.8p23);
 }
 
-/// Accurate relative to 1, which is enough for a part of a complex number of modulus 1.
-Scalar rough_sine_or_cosine(Fn fn, Scalar x) {
-  Scalar angle = operation(Code::SmallAngle, x);
-  const Scalar turns = nearest_integer(angle, std::numbers::inv_pi / 2);
-  // -2 pi, as a sum of two float32 numbers.
-  for (const double part : {-0x1.921fb6p+2, 0x1.777a5cp-23})
-    angle = fma(turns, x.like(part), angle);
-  return operation(fn == Fn::Sin ? Code::RoughSine : Code::RoughCosine, angle);
-}
-
 /// As accurate as the math library's, but a sine and a cosine of one angle share nearly all the
 /// work.
 Scalar quick_sine_or_cosine(Fn fn, Scalar x) {
@@ -182,16 +172,24 @@ Scalar apply(Fn fn, std::span<const Scalar> operands, bool may_approximate) {
     case Fn::Sin:
     case Fn::Cos: return quick_float ? quick_sine_or_cosine(fn, x) : call(fn, x);
     case Fn::ExpCos:
-    case Fn::ExpSin: {
-      const Fn part = fn == Fn::ExpCos ? Fn::Cos : Fn::Sin;
-      const Scalar modulus = apply(Fn::Exp, std::array{x}, may_approximate);
-      return modulus * (quick_float && y.level() == Level::Pair
-                            ? rough_sine_or_cosine(part, y)
-                            : apply(part, std::array{y}, false));
-    }
+    case Fn::ExpSin:
+      return apply(Fn::Exp, std::array{x}, may_approximate) *
+             apply(fn == Fn::ExpCos ? Fn::Cos : Fn::Sin, std::array{y}, may_approximate);
     case Fn::Rounded: return operation(Code::Convert, x);
     default: return call(fn, x, y);
   }
+}
+
+Scalar rough_exponential(Fn part, Scalar real, Scalar imaginary) {
+  if (imaginary.type() != Type::Float32 || imaginary.level() != Level::Pair)
+    return apply(part, std::array{real, imaginary}, true);
+  const Scalar modulus = apply(Fn::Exp, std::array{real}, true);
+  Scalar angle = operation(Code::SmallAngle, imaginary);
+  const Scalar turns = nearest_integer(angle, std::numbers::inv_pi / 2);
+  // -2 pi, as a sum of two float32 numbers.
+  for (const double piece : {-0x1.921fb6p+2, 0x1.777a5cp-23})
+    angle = fma(turns, angle.like(piece), angle);
+  return modulus * operation(part == Fn::ExpSin ? Code::RoughSine : Code::RoughCosine, angle);
 }
 
 std::optional<Scalar> with_flushing(Scalar x) {

@@ -12,6 +12,9 @@ namespace kernfold::plan {
 /// never approximated.
 Scalar apply(formulas::Fn fn, std::span<const Scalar> operands, bool may_approximate);
 
+/// Fn::ExpCos or Fn::ExpSin, accurate only relative to the modulus: see complex_results.hpp.
+Scalar rough_exponential(formulas::Fn part, Scalar real, Scalar imaginary);
+
 /// A Code::FlushedExp2 for `x`, if `x` is an approximate float32 Exp.
 std::optional<Scalar> with_flushing(Scalar x);
 

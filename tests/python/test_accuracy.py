@@ -173,3 +173,34 @@ def test_softmax_gradient_of_huge_exponents(device):
     nearest = torch.cdist(x.double(), y.double()).argmin(1)
     assert_close(h.grad[:, 0], torch.bincount(nearest, minlength=70))
     assert_close(x.grad, -1.4 / 3 * (x - y[nearest]).double())
+
+
+@pytest.mark.parametrize("dim", [2, 3])
+def test_products_that_cancel_do_not_wipe_out_the_sum(device, dim):
+    x = column([2.0**40, 2.0**40, 1][:dim], device).T
+    y = torch.tensor(100 * [[1e-12, 0, 0][:dim]] + [[1, -1, 0][:dim]], device=device) * 2**20
+    routine = genred(
+        "Concat((x|y),(x|y))", [f"x=Vi({dim})", f"y=Vj({dim})"], schedule={"splits": 1}
+    )
+    assert_close(routine(x, y), (x.double() @ y[:100].double().T).sum().expand(1, 2))
+
+
+@pytest.mark.parametrize(
+    ("formula", "function", "zero"),
+    [
+        ("ComplexReal(ComplexExp1j(x*y))", torch.cos, math.pi / 2),
+        ("ComplexImag(ComplexExp1j(x*y))", torch.sin, math.pi),
+        ("ComplexExp1j(x*y)*Concat(1,0)", torch.cos, math.pi / 2),
+        (
+            "Concat(ComplexReal(ComplexExp1j(x*y)),ComplexReal(ComplexExp1j(-x*y)))",
+            torch.cos,
+            math.pi / 2,
+        ),
+    ],
+)
+def test_one_part_of_a_complex_exponential_is_accurate_near_its_zeros(
+    device, formula, function, zero
+):
+    x = zero + torch.linspace(0, 1e-3, 1000, device=device)[:, None]
+    actual = genred(formula, XY)(x, column([1], device))[:, :1]
+    torch.testing.assert_close(actual.double(), function(x.double()), rtol=2**-22, atol=0)

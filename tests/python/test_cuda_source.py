@@ -43,6 +43,18 @@ def test_generated_source_compiles(seed, tmp_path):
     precompile(tmp_path, case.formula, *case.aliases, "--no-gradients", *words)
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Exp(-SqDist(x,y)/s) x=Vi(2) y=Vj(2) s=Vi(1)",
+        "Exp(-SqDist(x,y)/s) x=Vi(2) y=Vj(2) s=Vj(1)",
+        "Exp(-SqDist(x,y)-SqDist(x,z))*(b*p) x=Vi(1) y=Vj(128) z=Vj(128) b=Vj(2) p=Pm(1)",
+    ],
+)
+def test_staged_and_unstaged_values_have_what_their_code_needs(words, tmp_path):
+    precompile(tmp_path, *words.split(), "--no-gradients", "--arch=sm_90", "--driver=13.0")
+
+
 def test_a_column_of_indices_and_values_has_the_size_that_the_launch_expects(tmp_path):
     precompile(
         tmp_path, "x+y", "x=Vi(4)", "y=Vj(4)", "--reduction=Min", "--arch=sm_90", "--driver=13.0"

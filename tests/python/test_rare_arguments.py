@@ -77,6 +77,12 @@ def test_denormal_kernel_values_count_where_their_weights_are_large(
     assert_close(routine(x, y, b, scale), each_term(torch.exp, x, y) @ b.double() * scale)
 
 
+def test_the_largest_scale_keeps_duplicates(device):
+    x, b = column([1] * 40, device), column([1] * 600, device)
+    routine = genred("Exp(-p*SqDist(x,y))*b", [*XY, "b=Vj(1)", "p=Pm(1)"], schedule={"splits": 1})
+    assert routine(x, b, b, torch.finfo().max).tolist() == [[600]] * 40
+
+
 @pytest.mark.parametrize("largest", [1e-20, 0.4, 4, 3e4, 1e30])
 def test_complex_exp_is_accurate_relative_to_its_modulus(device, largest):
     x = torch.linspace(-largest, largest, 200_001, device=device)[:, None]

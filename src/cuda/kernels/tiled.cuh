@@ -112,7 +112,7 @@ DEVICE bool stage_tile(const Task& task, const Parameters& parameters, const Row
     const i64 column = column_at(task.launch, block, position + k);
     stage_column(task, parameters, tile + k, &column);
     if (KEEPS_POSITIONS) positions[k] = column;
-    if (FLUSHES) doubt_column(task, tile + k, doubts);
+    if (FLUSHES) doubt_column(task, parameters, tile + k, &column, doubts);
   }
   if (FLUSHES) return __syncthreads_or(doubts);
   __syncthreads();

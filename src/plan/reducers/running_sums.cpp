@@ -10,34 +10,12 @@ SumScheme scheme_of(const KernelSpec& spec) {
   return spec.numerics.scheme == SumScheme::Auto ? SumScheme::Block : spec.numerics.scheme;
 }
 
-/// Appends the signed products that `term` is the sum of. False if it has other parts, or many.
-bool list_products(Scalar term, bool is_negated, std::vector<Scalar>& products) {
-  constexpr size_t most_products = 6;
-  if (term.level() != Level::Pair || products.size() == most_products) return false;
-  if (term.is(Code::Neg)) return list_products(term.operand(0), !is_negated, products);
-  if (term.is(Code::Add) || term.is(Code::Sub)) {
-    return list_products(term.operand(0), is_negated, products) &&
-           list_products(term.operand(1), is_negated != term.is(Code::Sub), products);
-  }
-  products.push_back(is_negated ? -term : term);
-  return term.is(Code::Mul);
-}
-
-/// Each product that is added by itself takes one fused operation, as in a*b + c*d.
-Scalar accumulate(Scalar sum, Scalar term, bool may_reorder) {
-  std::vector<Scalar> products;
-  if (!may_reorder || !list_products(term, false, products)) return sum + term;
-  for (const Scalar product : products) sum = sum + product;
-  return sum;
-}
-
 }  // namespace
 
 RunningSums::RunningSums(const ReducerContext& context, int64_t length)
     : length_(length),
       type_(context.spec.numerics.sums_in_float64 ? Type::Float64 : context.spec.numerics.real()),
       scheme_(scheme_of(context.spec)),
-      fast_math_(context.spec.numerics.fast_math && context.spec.reduces),
       zero_(context.builder.pool().constant(type_, 0)),
       total_(context.add_state(type_, length)) {
   if (scheme_ == SumScheme::Direct) return;
@@ -71,7 +49,7 @@ void RunningSums::add(RoutineBuilder& code, const Index& k,
   }
   const int array = scheme_ == SumScheme::Block ? extra_ : total_;
   Scalar sum = code.load(array, k);
-  for (const Scalar term : terms) sum = accumulate(sum, convert(term, type_), fast_math_);
+  for (const Scalar term : terms) sum = sum + convert(term, type_);
   code.store(array, k, sum);
 }
 

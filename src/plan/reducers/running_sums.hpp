@@ -28,7 +28,6 @@ class RunningSums {
   int64_t length_;
   Type type_;
   SumScheme scheme_;
-  bool fast_math_;
   Scalar zero_;
   int total_;
   int extra_ = -1;  // the tile's sum (Block), or what the total holds in excess (Kahan)

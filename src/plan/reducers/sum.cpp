@@ -1,6 +1,7 @@
 // Sum and Mean.
 #include <algorithm>
 
+#include "plan/complex_results.hpp"
 #include "plan/flushing.hpp"
 #include "plan/reducers/running_sums.hpp"
 
@@ -31,9 +32,13 @@ class Sum : public Reducer {
     code.each(sums_.length(), [&](const Index& k) {
       std::vector<Scalar> terms(columns);
       for (int column = 0; column < columns; ++column) terms[column] = context_.value(k, column);
-      if (columns == 1 && k.is_constant() && context_.spec.reduces) {
-        terms[0] = flushing.rewrite(terms[0],
-                                    [&, k](RoutineBuilder& test) { return sums_.so_far(test, k); });
+      if (columns == 1 && k.is_constant() && context_.spec.reduces &&
+          context_.spec.numerics.fast_math) {
+        if (sums_.length() % 2 == 0)
+          terms = addends_of(terms[0], context_.value(k.lowest() ^ 1, 0));
+        for (Scalar& term : terms)
+          term = flushing.rewrite(
+              term, [this, k](RoutineBuilder& test) { return sums_.so_far(test, k); });
       }
       sums_.add(code, k, terms);
     });
