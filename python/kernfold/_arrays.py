@@ -20,7 +20,8 @@ def is_tensor(value: object) -> bool:
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) or is_tensor(value)
+    torch = sys.modules.get("torch")
+    return (torch is not None and isinstance(value, torch.Tensor)) or isinstance(value, np.ndarray)
 
 
 def is_compiling() -> bool:

@@ -47,12 +47,8 @@ class Evaluation(Indexing):
         """
         if self._pending is not None:
             self._itself()
-        keywords = {
-            "reduction": reduction_op,
-            "axis": self._reduced_index(reduction_op, dim if axis is None else axis),
-            "k": None if opt_arg is None else as_integer(opt_arg, "K"),
-            **kwargs,
-        }
+        index = self._reduced_index(reduction_op, dim if axis is None else axis)
+        k = None if opt_arg is None else as_integer(opt_arg, "K")
         if self.is_complex and reduction_op not in _LINEAR:
             self._real(reduction_op)
         root: Evaluation = self
@@ -61,12 +57,17 @@ class Evaluation(Indexing):
             if reduction_op not in _SOFTMAX:
                 weight._real(reduction_op)
             root = self._apply(graph.WEIGHTED, (weight,), weight.ndim, weight.is_complex)
-        keywords["is_complex"] = root.is_complex if is_complex is None else is_complex
+        if is_complex is None:
+            is_complex = root.is_complex
         if call:
             tape, inputs = graph.record(root._node)
-            if not any([leaf.form == "symbol" for leaf in inputs]):  # noqa: C419
-                return root._reduced(tape, inputs, (), **keywords)
-        return root._deferred("reduce", keywords)
+            for leaf in inputs:
+                if leaf.form == "symbol":
+                    break
+            else:
+                return root._reduced(tape, inputs, (), reduction_op, index, k, is_complex, **kwargs)
+        keywords = {"reduction": reduction_op, "axis": index, "k": k, "is_complex": is_complex}
+        return root._deferred("reduce", {**keywords, **kwargs})
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Runs a deferred reduction on the arrays of its symbolic variables, in their order.
@@ -117,11 +118,11 @@ class Evaluation(Indexing):
         tape: graph.Tape,
         inputs: list[graph.Leaf],
         given: Sequence[Any],
-        *,
         reduction: str,
         axis: int,
         k: int | None,
         is_complex: bool,
+        *,
         keepdim: bool = False,
         keepdims: bool = False,
         backend: str | None = None,

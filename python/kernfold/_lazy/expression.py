@@ -139,7 +139,10 @@ class Expression:
         """Another expression over the same pairs."""
         if self._pending is not None:
             raise FormulaError("this expression is already reduced; call it, and use the result")
-        made = self._new(node, ndim, is_complex, self._frame)
+        made = object.__new__(self._complex_class if is_complex else self._real_class)
+        made._node = node
+        made.ndim = ndim
+        made._frame = self._frame
         if self.ranges is not None or self.backend is not None:
             made.ranges, made.backend = self.ranges, self.backend
         return made
@@ -151,7 +154,9 @@ class Expression:
         self, operator: str, others: Sequence[Expression], ndim: int, is_complex: bool = False
     ) -> LazyTensor:
         """The operator of self and `others`, in that order."""
-        operands = (self._node, *[other._node for other in others])
+        operands: tuple[Node, ...] = (self._node,)
+        for other in others:
+            operands += (other._node,)
         made = self._like(Node((operator, len(operands)), operands), ndim, is_complex)
         for other in others:
             if other._frame[3] is not None or other._frame[2]:

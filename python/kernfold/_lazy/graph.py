@@ -71,48 +71,45 @@ def record(root: Node, *, to_run: bool = True) -> tuple[Tape, list[Leaf]]:
     """The tape and its arguments. Transposes are resolved, into the arguments' categories."""
     tape: list[Any] = []
     inputs: list[Leaf] = []
-    arrays: list[tuple[Leaf, int]] = []
     seen: dict[Node, int] = {}
     seen_transposed: dict[Node, int] = {}
     flipped = False
     stack: list[Any] = [root]
     while stack:
         node = stack.pop()
-        if node is None or node.label == _TRANSPOSE:  # None marks the end of a transpose
+        if node in seen:
+            tape.append(seen[node])
+        elif type(node) is Leaf:
+            seen[node] = len(tape)
+            if node.form == "number":
+                tape.append(_number_entry(node, inputs, to_run))
+                continue
+            if flipped and node.category != PARAMETER:
+                node = Leaf(node.form, node.value, 1 - node.category, node.dim, node.is_complex)
+            # An array that is wrapped twice is one variable. Equal numbers are not: they may part.
+            for position, known in enumerate(inputs):  # noqa: B007
+                if known.category == node.category and known.holds_same(node):
+                    break
+            else:
+                position = len(inputs)
+                inputs.append(node)
+            tape.append((INPUT, position, node.category, node.dim))
+        elif node is not None and type(node.label) is tuple:
+            seen[node] = len(tape)
+            tape.append(node.label)
+            stack += node.operands[::-1]
+        else:  # a transpose, or the None that marks its end
             flipped, seen, seen_transposed = not flipped, seen_transposed, seen
             if node is not None:
-                stack.extend((None, node.operands[0]))
-        elif node in seen:
-            tape.append(seen[node])
-        else:
-            seen[node] = len(tape)
-            if node.label is not None:
-                tape.append(node.label)
-                stack.extend(node.operands[::-1])
-            elif node.form != "number":
-                if flipped and node.category != PARAMETER:
-                    node = Leaf(node.form, node.value, 1 - node.category, node.dim, node.is_complex)
-                tape.append((INPUT, _position_of(node, inputs, arrays), node.category, node.dim))
-            elif (
-                to_run
-                and len(inputs) >= _MOST_BEFORE_NUMBERS_ARE_LITERALS
-                and math.isfinite(node.value)
-            ):
-                tape.append((LITERAL, node.value))
-            else:
-                tape.append((INPUT, len(inputs), PARAMETER, 1))
-                inputs.append(node)
+                stack += (None, node.operands[0])
     return tuple(tape), inputs
 
 
-def _position_of(leaf: Leaf, inputs: list[Leaf], arrays: list[tuple[Leaf, int]]) -> int:
-    """An array that is wrapped twice is one variable. Equal numbers are not: they may part."""
-    for known, position in arrays:
-        if known.category == leaf.category and known.holds_same(leaf):
-            return position
-    arrays.append((leaf, len(inputs)))
+def _number_entry(leaf: Leaf, inputs: list[Leaf], to_run: bool) -> tuple[Any, ...]:
+    if to_run and len(inputs) >= _MOST_BEFORE_NUMBERS_ARE_LITERALS and math.isfinite(leaf.value):
+        return LITERAL, leaf.value
     inputs.append(leaf)
-    return len(inputs) - 1
+    return INPUT, len(inputs) - 1, PARAMETER, 1
 
 
 def replay(tape: Tape, inputs: Sequence[Leaf]) -> list[Node]:
