@@ -66,11 +66,12 @@ nb::list call_by_plan(const Reduction& reduction, RecentPlans& recent,
 
 nb::object call(const Reduction& reduction, RecentPlans& recent, nb::handle arguments,
                 nb::handle outputs, nb::handle allocate, uintptr_t stream, Backend backend, int gpu,
-                const Ranges* ranges, const PairList* pairs) {
+                const Ranges* ranges, const PairList* pairs, nb::handle spare_axes) {
   std::vector<Array> alive;
-  const std::optional<std::vector<ArrayView>> readable = views_of(reduction, arguments, alive);
+  std::optional<std::vector<ArrayView>> readable = views_of(reduction, arguments, alive);
   if (!readable) return nb::none();
-  const std::vector<ArrayView>& views = *readable;
+  std::vector<ArrayView>& views = *readable;
+  drop_axes(views, spare_axes);
   const bool has_options =
       backend == Backend::Cpu || gpu >= 0 || ranges != nullptr || pairs != nullptr;
   if (!has_options && outputs.is_none() && std::ranges::any_of(views, is_on_a_gpu))

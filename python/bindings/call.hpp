@@ -12,6 +12,7 @@ namespace kernfold::python {
 /// See Reduction.call in _core.pyi.
 nanobind::object call(const Reduction& reduction, RecentPlans& recent, nanobind::handle arguments,
                       nanobind::handle outputs, nanobind::handle allocate, uintptr_t stream,
-                      Backend backend, int gpu, const Ranges* ranges, const PairList* pairs);
+                      Backend backend, int gpu, const Ranges* ranges, const PairList* pairs,
+                      nanobind::handle spare_axes);
 
 }  // namespace kernfold::python

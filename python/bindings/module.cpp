@@ -16,6 +16,7 @@
 #include "runtime/computation.hpp"
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
+#include "tape.hpp"
 #include "views.hpp"
 
 namespace kernfold::python {
@@ -145,11 +146,12 @@ void bind_reduction(nb::module_& module) {
              return Computation::of(reduction).then({kind, std::move(inputs), std::move(outputs)});
            })
       .def("call", call, "recent"_a, "arguments"_a, "outputs"_a.none(), "allocate"_a, "stream"_a,
-           "backend"_a, "gpu"_a, "ranges"_a.none(), "pairs"_a.none());
+           "backend"_a, "gpu"_a, "ranges"_a.none(), "pairs"_a.none(), "spare_axes"_a);
 }
 
 void bind_environment(nb::module_& module) {
   module.attr("version") = version();
+  module.def("record", record);
   module.def("use_exchange_api", use_exchange_api);
   module.def("add_package_folders", runtime::add_package_folders);
   module.def("cache_folder", [] {

@@ -1,5 +1,7 @@
 #include "views.hpp"
 
+#include <nanobind/stl/pair.h>
+
 #include <array>
 #include <string>
 
@@ -111,6 +113,16 @@ std::optional<std::vector<ArrayView>> views_of(const Reduction& reduction, nb::h
     views.push_back(api != nullptr ? view_of(tensor, what) : view_of(argument, alive, what));
   }
   return views;
+}
+
+void drop_axes(std::vector<ArrayView>& views, nb::handle spare_axes) {
+  for (const nb::handle spare : spare_axes) {
+    const auto [position, axis] = nb::cast<std::pair<size_t, int64_t>>(spare);
+    ArrayView& view = views.at(position);
+    if (std::ssize(view.shape) < -axis || view.shape.end()[axis] != 1) continue;
+    view.shape.erase(view.shape.end() + axis);
+    view.strides.erase(view.strides.end() + axis);
+  }
 }
 
 OutputView output_of(nb::handle object, std::vector<Array>& alive) {

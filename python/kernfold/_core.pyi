@@ -81,15 +81,23 @@ class Reduction:
         gpu: int,
         ranges: Ranges | None,
         pairs: PairList | None,
+        spare_axes: Sequence[tuple[int, int]],
     ) -> Any:
         """Arguments are floats, buffers or DLPack capsules, and `outputs` writable ones.
 
         An argument may also be of a type given to `use_exchange_api`. If that API refuses it,
         nothing is done and the result is None. Otherwise it is a list.
 
+        `spare_axes` holds the position of an argument, and a negative axis of size 1 to ignore.
+
         `allocate(shape, dtype)` returns a contiguous array on the arguments' device, and its
         address. It makes the workspace and, if `outputs` is None, the arrays that are returned.
         """
+
+def record(
+    root: object, input_mark: str, most_inputs: int, /
+) -> tuple[tuple[Any, ...], list[Any]] | None:
+    """As graph.record, for a small graph with no transpose and no symbol. Otherwise None."""
 
 def use_exchange_api(array_type: type, /) -> bool: ...
 def add_package_folders(folders: Sequence[str], /) -> None: ...

@@ -12,11 +12,17 @@ import numpy as np
 from kernfold import _numpy
 from kernfold._arrays import is_tensor
 from kernfold._errors import ArgumentError
-from kernfold._options import Options
+from kernfold._options import Options, SpareAxes
 from kernfold._routine import Routine
 
 
-def run(routine: Routine, args: Sequence[Any], options: Options, out: Any = None) -> Sequence[Any]:
+def run(
+    routine: Routine,
+    args: Sequence[Any],
+    options: Options,
+    out: Any = None,
+    spare_axes: SpareAxes = (),
+) -> Sequence[Any]:
     require_count(routine.names, args)
     if out is not None and not isinstance(out, tuple | list):
         out = (out,)
@@ -24,8 +30,8 @@ def run(routine: Routine, args: Sequence[Any], options: Options, out: Any = None
         if isinstance(argument, np.ndarray):
             break
         if is_tensor(argument):
-            return _torch_adapter()(routine, args, options, out, argument)
-    return _numpy.run(routine, args, options, out)
+            return _torch_adapter()(routine, args, options, out, spare_axes, argument)
+    return _numpy.run(routine, args, options, out, spare_axes)
 
 
 def require_count(names: Sequence[str], args: Sequence[Any]) -> None:

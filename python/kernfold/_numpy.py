@@ -10,12 +10,16 @@ from numpy.typing import NDArray
 
 from kernfold._arrays import as_number, wrong_type
 from kernfold._errors import ArgumentError
-from kernfold._options import Options
+from kernfold._options import Options, SpareAxes
 from kernfold._routine import Routine
 
 
 def run(
-    routine: Routine, args: Sequence[Any], options: Options, out: Sequence[Any] | None
+    routine: Routine,
+    args: Sequence[Any],
+    options: Options,
+    out: Sequence[Any] | None,
+    spare_axes: SpareAxes,
 ) -> Sequence[Any]:
     arguments = [
         _readable(value, name)
@@ -34,6 +38,7 @@ def run(
         options.gpu,
         options.ranges,
         options.pairs,
+        spare_axes,
     )
     return results if out is None else out
 

@@ -31,6 +31,18 @@ class Options:
     """Stands in for the launch, in a graph of torch.compile."""
 
 
+SpareAxes = Sequence[tuple[int, int]]
+"""Arguments by position, each with an axis of size 1 that the call is to ignore. Making a view
+without it costs a tenth of a small call."""
+
+
+def without_spare_axes(args: Sequence[Any], spare_axes: SpareAxes) -> list[Any]:
+    squeezed = list(args)
+    for position, axis in spare_axes:
+        squeezed[position] = squeezed[position].squeeze(axis)
+    return squeezed
+
+
 _PLAIN = {name: Options(backend) for name, backend in _BACKENDS.items()}
 
 

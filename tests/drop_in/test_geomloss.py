@@ -21,9 +21,9 @@ def calls(monkeypatch):
     """Whether each call that reached kernfold had ranges. GeomLoss can fall back in silence."""
     seen, run = [], _dispatch.run
 
-    def counted(routine, args, options, out=None):
+    def counted(routine, args, options, *others):
         seen.append(options.ranges is not None)
-        return run(routine, args, options, out)
+        return run(routine, args, options, *others)
 
     monkeypatch.setattr(_dispatch, "run", counted)
     return seen

@@ -6,7 +6,7 @@ import torch
 
 import kernfold
 from kernfold import Genred, LazyTensor, Pm, Vi, Vj
-from kernfold._lazy import printing
+from kernfold._lazy import graph, printing
 
 
 def test_attributes(lib):
@@ -115,3 +115,18 @@ def test_a_formula_may_start_with_definitions(lib):
 def test_bad_definitions(formula, message):
     with pytest.raises(kernfold.FormulaError, match=message):
         Genred(formula, ["x = Vi(1)"])(np.ones((1, 1)))
+
+
+def test_the_core_records_a_graph_as_python_does():
+    points = np.ones((4, 2))
+    x, y = Vi(points), Vj(points)
+    shared = ((x - y) ** 2).sum(-1)
+    for lazy in [
+        x,
+        shared,
+        (shared * 2.0 + 2.0).exp() * shared * Vi(points),
+        shared**3 * Pm([1, 2]),
+    ]:
+        assert kernfold._core.record(lazy._node, graph.INPUT, 32) == graph._record_any(
+            lazy._node, True
+        )

@@ -11,7 +11,7 @@ from kernfold._errors import ArgumentError, FormulaError
 from kernfold._lazy import graph, leaves, printing
 from kernfold._lazy.expression import Operand
 from kernfold._lazy.indexing import Indexing
-from kernfold._options import call_options
+from kernfold._options import call_options, without_spare_axes
 from kernfold._routine import accumulator_of
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ class Evaluation(Indexing):
         out: Any = None,
         **numerics: Any,
     ) -> Any:
-        args = leaves.arguments_of(inputs, len(self._frame[2]), given)
+        args, spare_axes = leaves.arguments_and_spare_axes(inputs, len(self._frame[2]), given)
         settings = settings_of(reduction, axis, k, **numerics)
         backend = self._backend(backend, args)
         ranges = self.ranges if ranges is None else ranges
@@ -144,10 +144,12 @@ class Evaluation(Indexing):
             from kernfold._torch import compiled
 
             source = ("lazy", tape, settings)
+            args = without_spare_axes(args, spare_axes)
             results = compiled.call(source, args, backend, device_id, ranges, pairs, target)
         else:
             options = call_options(backend, device_id, ranges, pairs)
-            results = _dispatch.run(printing.routine_of(tape, settings), args, options, target)
+            routine = printing.routine_of(tape, settings)
+            results = _dispatch.run(routine, args, options, target, spare_axes)
         if is_complex:
             results = [out if target is not out else as_complex(results[0])]
         if keepdim:

@@ -14,6 +14,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from kernfold import _core
+from kernfold._arrays import is_compiling
 from kernfold._routine import PARAMETER
 
 INPUT = "<input>"
@@ -37,7 +39,7 @@ class Node:
 
 
 class Leaf(Node):
-    """An argument. `form` tells what `value` is; leaves.argument_of lists the forms."""
+    """An argument. `form` tells what `value` is; leaves.py lists the forms."""
 
     __slots__ = ("category", "dim", "form", "is_complex", "value")
 
@@ -69,6 +71,14 @@ def transposed(node: Node) -> Node:
 
 def record(root: Node, *, to_run: bool = True) -> tuple[Tape, list[Leaf]]:
     """The tape and its arguments. Transposes are resolved, into the arguments' categories."""
+    if not is_compiling():
+        recorded = _core.record(root, INPUT, _MOST_BEFORE_NUMBERS_ARE_LITERALS)
+        if recorded is not None:
+            return recorded
+    return _record_any(root, to_run)
+
+
+def _record_any(root: Node, to_run: bool) -> tuple[Tape, list[Leaf]]:
     tape: list[Any] = []
     inputs: list[Leaf] = []
     seen: dict[Node, int] = {}

@@ -131,7 +131,7 @@ def _selection(key: Any, size: int) -> tuple[Any, int]:
 
 
 def _sliced(leaf: Leaf, index: Any) -> Leaf:
-    array = leaves.argument_of(leaf, 0, {})
+    array = leaves.arguments_of([leaf], 0)[0]
     if isinstance(index, np.ndarray) and is_tensor(array):
         index = library_of(array).as_tensor(index, device=array.device)
     return Leaf("as is", array[..., index, :], leaf.category, leaf.dim)

@@ -20,6 +20,7 @@ from kernfold._arrays import (
 )
 from kernfold._errors import ArgumentError
 from kernfold._lazy.graph import Leaf, Node
+from kernfold._options import SpareAxes, without_spare_axes
 from kernfold._routine import COLUMNS, PARAMETER, ROWS
 
 Frame = tuple[int | None, int | None, tuple[int, ...], Any]
@@ -30,6 +31,7 @@ Wrapped = tuple[Node, int, bool, Frame]
 
 NO_FRAME: Frame = (None, None, (), None)
 ARRAY_FORMS = ("as is", "column", "row", "batched")
+_SPARE_AXES = {"column": -2, "row": -3}  # of (batch..., M, 1, D) and (batch..., 1, N, D)
 
 # A short list is passed as numbers, which need no copy to the device.
 _LONGEST_LIST_OF_NUMBERS = 8
@@ -140,30 +142,34 @@ def _require_parameter(axis: int | None, what: str) -> None:
 
 def arguments_of(inputs: Sequence[Leaf], batch_rank: int, given: Sequence[Any] = ()) -> list[Any]:
     """What a routine takes. `given` holds the arrays of the symbolic variables."""
+    return without_spare_axes(*arguments_and_spare_axes(inputs, batch_rank, given))
+
+
+def arguments_and_spare_axes(
+    inputs: Sequence[Leaf], batch_rank: int, given: Sequence[Any]
+) -> tuple[list[Any], SpareAxes]:
     bound = _bound(inputs, given) if given else {}
     for value in bound.values():
         batch_rank = max(batch_rank, getattr(value, "ndim", 0) - 2)
-    args = [argument_of(leaf, batch_rank, bound) for leaf in inputs]
+    args, spare_axes, lists = [], [], []
     for position, leaf in enumerate(inputs):
-        if leaf.form == "list":
-            like = next((value for value in args if is_array(value)), None)
-            args[position] = np.array(leaf.value) if like is None else array_like(like, leaf.value)
-    return args
-
-
-def argument_of(leaf: Leaf, batch_rank: int, bound: dict[int, Any]) -> Any:
-    form, value = leaf.form, leaf.value
-    if form == "column":  # (batch..., M, 1, D)
-        value = value.squeeze(-2)
-    elif form == "row":  # (batch..., 1, N, D)
-        value = value.squeeze(-3)
-    elif form == "batched":  # (batch..., 1, 1, D); the core counts a parameter's axes from the left
-        batch = tuple(value.shape[:-3])
-        value = value.reshape((1,) * (batch_rank - len(batch)) + batch + (1, value.shape[-1]))
-    elif form == "symbol":
-        value = bound.get(value)
-        return as_pairs(value) if is_array(value) and is_complex(value) else value
-    return as_pairs(value) if leaf.is_complex else value
+        form, value = leaf.form, leaf.value
+        if form in _SPARE_AXES:
+            spare_axes.append((position, _SPARE_AXES[form]))
+        elif form == "batched":  # (batch..., 1, 1, D); the core counts its axes from the left
+            batch = tuple(value.shape[:-3])
+            value = value.reshape((1,) * (batch_rank - len(batch)) + batch + (1, value.shape[-1]))
+        elif form == "symbol":
+            value = bound.get(value)
+            value = as_pairs(value) if is_array(value) and is_complex(value) else value
+        elif form == "list":
+            lists.append(position)
+        args.append(as_pairs(value) if leaf.is_complex else value)
+    for position in lists:
+        like = next((value for value in args if is_array(value)), None)
+        values = args[position]
+        args[position] = np.array(values) if like is None else array_like(like, values)
+    return args, spare_axes
 
 
 def symbol_positions(inputs: Sequence[Leaf]) -> list[int]:

@@ -11,7 +11,7 @@ from torch.autograd import forward_ad
 from kernfold._arrays import wrong_type
 from kernfold._core import Step
 from kernfold._errors import ArgumentError
-from kernfold._options import Options
+from kernfold._options import Options, SpareAxes, without_spare_axes
 from kernfold._routine import PARAMETER, Routine
 from kernfold._torch import batching
 from kernfold._torch.launch import launch
@@ -24,13 +24,14 @@ def run(
     args: Sequence[Any],
     options: Options,
     out: Sequence[Any] | None,
+    spare_axes: SpareAxes,
     first_tensor: torch.Tensor,
 ) -> Sequence[Any]:
     if torch._C._is_any_autocast_enabled():
         args = autocast(args)
     if not _is_recorded(args if out is None else (*args, *out)):
-        return launch(routine, args, options, out, first_tensor.device)
-    results = apply(routine, options, args)
+        return launch(routine, args, options, out, first_tensor.device, spare_axes)
+    results = apply(routine, options, without_spare_axes(args, spare_axes))
     return results if out is None else copy_into(out, results)
 
 

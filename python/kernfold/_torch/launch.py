@@ -11,7 +11,7 @@ import torch
 from kernfold import _core
 from kernfold._arrays import as_number, wrong_type
 from kernfold._errors import ArgumentError
-from kernfold._options import Options
+from kernfold._options import Options, SpareAxes
 from kernfold._routine import Routine
 
 _DTYPES = {
@@ -38,6 +38,7 @@ def launch(
     options: Options,
     out: Sequence[Any] | None,
     device: torch.device,
+    spare_axes: SpareAxes = (),
 ) -> Sequence[Any]:
     arguments = args
     for value in args:
@@ -57,6 +58,7 @@ def launch(
         options.gpu,
         ranges,
         pairs,
+        spare_axes,
     )
     results: Any = routine.core.call(routine.recent_plans, arguments, *others)
     if results is None:
