@@ -140,7 +140,7 @@ class Printer {
       case Code::Div: return ir_.binary(real ? "fdiv" : "udiv", x[0], x[1]);
       case Code::Rem: return ir_.binary("urem", x[0], x[1]);
       case Code::Neg: return ir_.binary(real ? "fsub" : "sub nsw", x[0].like(-0.0), x[0]);
-      case Code::Fma: return ir_.intrinsic("fmuladd", x);
+      case Code::Fma: return ir_.intrinsic(instruction.value != 0 ? "fma" : "fmuladd", x);
       case Code::Larger: return ir_.select(ir_.compare("fcmp olt", x[0], x[1]), x[1], x[0]);
       case Code::Less: return ir_.compare(real ? "fcmp olt" : "icmp slt", x[0], x[1]);
       case Code::LessEqual: return ir_.compare(real ? "fcmp ole" : "icmp sle", x[0], x[1]);

@@ -154,6 +154,47 @@ Value call_each_lane(IrWriter& ir, Fn fn, const std::vector<Value>& operands) {
   return ir.load(slots[0], vector);
 }
 
+/// In float64 whatever the type. Large angles, which are rare, go to the C library.
+Value sine_or_cosine(IrWriter& ir, Fn fn, const Value& argument) {
+  const Value x = is_single(argument) ? ir.cast("fpext", argument, Type::Float64) : argument;
+  const Value shifter = x.like(format_of(x).shifter());
+  const Value shifted = multiply_add(ir, x, x.like(2 * std::numbers::inv_pi), shifter);
+  const Value quarters = ir.binary("fsub", shifted, shifter);
+  // pi/2 in three parts; the first two are short enough for exact products up to 2^20 quarters.
+  Value rest = x;
+  for (const double part : {0x1.921fb544p+0, 0x1.0b4611a6p-34, 0x1.3198a2e037073p-69})
+    rest = multiply_add(ir, quarters, x.like(-part), rest);
+
+  const Value square = ir.binary("fmul", rest, rest);
+  const std::vector<double> factorials = inverse_factorials(is_single(argument) ? 11 : 17);
+  const auto series_from = [&](size_t degree) {
+    std::vector<double> series;
+    for (; degree < factorials.size(); degree += 2)
+      series.push_back(degree % 4 < 2 ? factorials[degree] : -factorials[degree]);
+    return polynomial(ir, square, series);
+  };
+  const Value sine = multiply_add(ir, series_from(3), ir.binary("fmul", square, rest), rest);
+  const Value cosine = series_from(0);
+
+  Value quadrant = ir.cast("bitcast", shifted, Type::Int64);
+  if (fn == Fn::Cos) quadrant = ir.binary("add", quadrant, quadrant.like(1));
+  const auto has_bit = [&](int bit) {
+    return ir.compare("icmp ne", ir.binary("and", quadrant, quadrant.like(bit)), quadrant.like(0));
+  };
+  const Value size = ir.select(has_bit(1), cosine, sine);
+  Value value = ir.select(has_bit(2), ir.binary("fsub", x.like(-0.0), size), size);
+  if (fn == Fn::Sin) value = ir.select(ir.compare("fcmp oeq", x, x.like(0)), x, value);  // for -0
+  if (is_single(argument)) value = ir.cast("fptrunc", value, Type::Float32);
+
+  const Value is_large = ir.compare("fcmp ogt", ir.intrinsic("fabs", {x}), x.like(0x1p20));
+  const std::string result = ir.slot(value.type_name());
+  ir.store(result, value);
+  ir.if_any(is_large, [&] {
+    ir.store(result, ir.select(is_large, call_each_lane(ir, fn, {argument}), value));
+  });
+  return ir.load(result, value);
+}
+
 /// A minimax fit on [-pi/2, pi/2], with a relative error of 6e-9 before rounding.
 Value sine_of_acute(IrWriter& ir, const Value& x) {
   const Value square = ir.binary("fmul", x, x);
@@ -221,6 +262,8 @@ Value math_call(IrWriter& ir, Fn fn, const std::vector<Value>& operands) {
     case Fn::Round: return ir.intrinsic(formulas::describe(fn).c_name, operands);
     case Fn::Log: return log(ir, operands[0]);
     case Fn::Exp: return exp(ir, operands[0]);
+    case Fn::Sin:
+    case Fn::Cos: return sine_or_cosine(ir, fn, operands[0]);
     default: return call_each_lane(ir, fn, operands);
   }
 }

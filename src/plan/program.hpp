@@ -23,6 +23,7 @@ constexpr int64_t bytes_of(Type type) {
   return type == Type::Int64 || type == Type::Float64 ? 8 : 4;
 }
 
+/// Back ends must not fuse operations themselves.
 enum class Code : uint8_t {
   Constant,
   Add,
@@ -31,7 +32,7 @@ enum class Code : uint8_t {
   Div,
   Rem,
   Neg,
-  Fma,     // the only fusion: back ends must not contract anything else
+  Fma,     // the only fusion; a CPU that lacks it may round the product, unless `value` is 1
   Larger,  // of a number and a second operand that is ignored if NaN
   Less,
   LessEqual,

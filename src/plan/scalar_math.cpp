@@ -76,6 +76,14 @@ Scalar quick_quotient(Scalar a, Scalar b) {
 
 Scalar fma(Scalar a, Scalar b, Scalar c) { return operation(Code::Fma, a, b, c); }
 
+/// angle + count * step, for a product that must not be rounded even on a CPU that cannot fuse.
+Scalar stepped(Scalar angle, Scalar count, double step) {
+  return angle.pool->intern({.code = Code::Fma,
+                             .type = angle.type(),
+                             .operands = {count.id, angle.like(step).id, angle.id},
+                             .value = 1});
+}
+
 Scalar nearest_integer(Scalar x, double factor) {
   return fma(x, x.like(factor), x.like(0x1.8p23)) - x.like(0x1.8p23);
 }
@@ -87,7 +95,7 @@ Scalar quick_sine_or_cosine(Fn fn, Scalar x) {
   const Scalar quarters = nearest_integer(angle, 2 * std::numbers::inv_pi);
   // -pi/2, as a sum of three float32 numbers.
   for (const double part : {-0x1.921fb6p+0, 0x1.777a5cp-25, 0x1.ee59dap-50})
-    angle = fma(quarters, x.like(part), angle);
+    angle = stepped(angle, quarters, part);
 
   const Scalar square = angle * angle;
   const auto series = [&](std::initializer_list<double> highest_first) {
@@ -187,8 +195,7 @@ Scalar rough_exponential(Fn part, Scalar real, Scalar imaginary) {
   Scalar angle = operation(Code::SmallAngle, imaginary);
   const Scalar turns = nearest_integer(angle, std::numbers::inv_pi / 2);
   // -2 pi, as a sum of two float32 numbers.
-  for (const double piece : {-0x1.921fb6p+2, 0x1.777a5cp-23})
-    angle = fma(turns, angle.like(piece), angle);
+  for (const double piece : {-0x1.921fb6p+2, 0x1.777a5cp-23}) angle = stepped(angle, turns, piece);
   return modulus * operation(part == Fn::ExpSin ? Code::RoughSine : Code::RoughCosine, angle);
 }
 

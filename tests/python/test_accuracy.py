@@ -89,6 +89,17 @@ def test_functions_to_the_last_bits(device, dtype, name, low, high):
     torch.testing.assert_close(actual, expected, rtol=2 * info.eps, atol=2 * info.tiny * info.eps)
 
 
+@pytest.mark.parametrize("name", ["Sin", "Cos"])
+@pytest.mark.parametrize("schedule", [{}, {"x86_level": 2}])
+def test_float64_sine_and_cosine_at_their_zeros(device, name, schedule):
+    x = torch.arange(-700_000, 700_000, 7, dtype=torch.float64)[:, None] * (math.pi / 2)
+    expected = column(list(map(getattr(math, name.lower()), x[:, 0].tolist())), dtype=x.dtype)
+    actual = genred(f"{name}(x*y)", XY, schedule=schedule)(
+        x.to(device), column([1], device, x.dtype)
+    )
+    torch.testing.assert_close(actual.cpu(), expected, rtol=2**-51, atol=0)
+
+
 @pytest.mark.parametrize(("dtype", "limit"), [(torch.float32, 110), (torch.float64, 780)])
 def test_quick_exp_is_that_of_a_neighbouring_argument(device, dtype, limit):
     x = torch.linspace(-limit, limit, 200_001, dtype=dtype, device=device)[:, None]
@@ -100,9 +111,10 @@ def test_quick_exp_is_that_of_a_neighbouring_argument(device, dtype, limit):
 
 @pytest.mark.parametrize("name", ["Sin", "Cos"])
 @pytest.mark.parametrize("largest", [1e-20, 1, 10, 3e4, 1e30])
-def test_quick_sine_and_cosine(device, name, largest):
+@pytest.mark.parametrize("schedule", [{}, {"x86_level": 2}])
+def test_quick_sine_and_cosine(device, name, largest, schedule):
     x = torch.linspace(-largest, largest, 200_000, device=device)[:, None]
-    actual = genred(f"{name}(x*y)", XY)(x, column([1], device))
+    actual = genred(f"{name}(x*y)", XY, schedule=schedule)(x, column([1], device))
     assert actual.abs().max() <= 1
     # Past 2^15 the angle is first brought within pi, to an absolute accuracy.
     expected, absolute = getattr(x.double(), name.lower())(), 2**-21 * (largest > 2**15)
