@@ -228,7 +228,9 @@ class Printer {
                        name, x[0], x[1], is_short_and_flat(instruction.body) ? 4 : 1, nested());
           break;
         default:
-          code += text("{}const {} {} = {};\n", indent, spelling(instruction.type), name,
+          // In a template NVRTC follows each initialiser back through those of its operands, along
+          // every path, which takes hours for a long minimum. It leaves assignments alone.
+          code += text("{0}{1} {2}; {2} = {3};\n", indent, spelling(instruction.type), name,
                        expression(instruction, x));
       }
     }

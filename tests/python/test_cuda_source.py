@@ -18,6 +18,7 @@ def precompile(cache, *words):
         env=os.environ | {"KERNFOLD_CACHE_DIR": str(cache)},
         capture_output=True,
         text=True,
+        timeout=300,
     )
     if "no NVRTC here" in done.stderr:
         pytest.skip("no NVRTC here serves that GPU")
@@ -53,6 +54,11 @@ def test_generated_source_compiles(seed, tmp_path):
 )
 def test_staged_and_unstaged_values_have_what_their_code_needs(words, tmp_path):
     precompile(tmp_path, *words.split(), "--no-gradients", "--arch=sm_90", "--driver=13.0")
+
+
+def test_a_long_chain_of_shared_values_compiles(tmp_path):
+    words = ["Max(x-y)", "x=Vi(64)", "y=Vj(64)", "--no-gradients", "--arch=sm_90", "--driver=13.0"]
+    precompile(tmp_path, *words)
 
 
 def test_a_column_of_indices_and_values_has_the_size_that_the_launch_expects(tmp_path):
