@@ -137,7 +137,7 @@ Schedule choose_schedule(const plan::Program& program, const std::vector<Variant
     constexpr int64_t shortest_part = 64;
     const auto tail = static_cast<double>(std::min(problem.columns_per_row(), shortest_part));
     // With too few warps the columns are split, and each part pays for its own start and merge.
-    const double warps =
+    const auto warps =
         static_cast<double>(problem.batches() * ceil_div(problem.rows, int64_t{warp} * rows));
     const double parts = std::min(std::max(warps, warps_per_scheduler * schedulers),
                                   std::max(warps, steps / shortest_part));
