@@ -23,7 +23,7 @@ FIELDS = ("rows", "columns", "dim", "kernfold_ms", "pykeops_ms", "error")
 def measure(table: Path, most_pairs: float) -> None:
     libraries = kernfold, import_pykeops()
     print(describe_machine())
-    with table.open("w", newline="") as file:
+    with table.open("w", newline="", buffering=1) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(FIELDS)
         for dim, rows, columns in itertools.product(DIMS, SIZES, SIZES):

@@ -54,8 +54,8 @@ Complex operator*(Complex a, Complex b) {
 }
 
 Complex operator/(Complex a, Complex b) {
-  const Complex numerator = a * conjugate(b);
-  return {numerator.re / squared_modulus(b), numerator.im / squared_modulus(b)};
+  // With the inverse first, the derivative is shorter, and a staged divisor is inverted once.
+  return a * conjugate({b.re / squared_modulus(b), b.im / squared_modulus(b)});
 }
 
 Complex conjugate(Complex z) { return {z.re, -z.im}; }

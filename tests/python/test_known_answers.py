@@ -96,6 +96,11 @@ def test_complex_division(device):
     assert_complex(w.grad, [1j, -2j])
 
 
+def test_a_large_complex_dividend_does_not_overflow(device):
+    z, w = (torch.tensor([pair], device=device) for pair in ([3e30, 4e30], [0, 2e10]))
+    assert_values(genred("ComplexDivide(z,w)", ["z=Vi(2)", "w=Vj(2)"])(z, w), [2e20, -1.5e20])
+
+
 def test_complex_exponential(device):
     routine = genred(
         "ComplexMult(v,ComplexExp(ComplexMult(a,t)))", ["t=Vi(2)", "a=Vj(2)", "v=Vj(2)"]
