@@ -49,7 +49,8 @@ Tiling::Tiling(const Layout& layout, const plan::Problem& problem) {
                                                 most_rows / 4, most_rows);
   chunks = std::max<int64_t>(
       1, std::min(affordable, ceil_div(std::min(problem.rows, task_rows), layout.lanes)));
-  tile_columns = std::clamp<int64_t>(cache_bytes / column_bytes / 8 * 8, 8, most_tile_columns);
+  tile_columns =
+      std::clamp<int64_t>(cache_bytes / column_bytes / 8 * 8, 8, plan::most_tile_columns);
   tile_columns =
       std::min(tile_columns, std::max<int64_t>(1, problem.blocks ? tile_columns : problem.columns));
   worker_bytes = layout.bytes(Scope::Parameters) + layout.bytes(Scope::Local) +
@@ -158,7 +159,7 @@ void Worker::reduce(int64_t batch, const plan::RowBlock& block, int64_t split,
     batch_index_[axis] = batch % problem_.batch[axis];
     batch /= problem_.batch[axis];
   }
-  std::array<int64_t, most_tile_columns> positions;
+  std::array<int64_t, plan::most_tile_columns> positions;
   positions[0] = 0;
   pack_scope(Scope::Parameters, parameters_, {positions.data(), 1});
   call(Entry::StageParameters, nullptr);

@@ -5,7 +5,6 @@
 
 namespace kernfold::cpu {
 
-constexpr int64_t most_tile_columns = 256;
 constexpr int64_t enough_tasks = 64;
 
 /// A chunk is one vector of rows. A task's chunks all pass over a tile while it is in the cache.

@@ -52,7 +52,7 @@ int64_t most_tile_columns(const plan::Program& program, const Variant& variant) 
           : std::clamp<int64_t>(64 * rows * staged_bytes(program, Scope::Row), 12 << 10, 40 << 10);
   constexpr int64_t whole_steps = 32;
   return std::clamp<int64_t>(bytes / column_bytes_of(program) / whole_steps * whole_steps,
-                             whole_steps, rows == 1 ? 256 : 512);
+                             whole_steps, plan::most_tile_columns);
 }
 
 bool has_guards(const plan::Routine& routine) {

@@ -15,6 +15,9 @@ namespace kernfold::plan {
 
 /// After axes of size 1 are dropped and those that are contiguous in every array are merged.
 constexpr int most_batch_axes = 8;
+/// A tile is one block of a sum. Equal terms all round the same way: 256 of them drift by up to
+/// 4e-6 in float32, and 512 by more than the 5e-6 that results are held to.
+constexpr int64_t most_tile_columns = 256;
 using BatchAxes = std::array<int64_t, most_batch_axes>;
 
 /// In elements, and 0 along an axis that is broadcast.

@@ -144,3 +144,9 @@ def test_explain_simplifies_and_compiles_nothing(node: Node) -> None:
     assert node.json(*arguments, "--grad", "y")["kernels"][-1]["reduces"] == "i"
     assert not node.cache.exists()
     assert node.driver_calls() == []
+
+
+def test_large_problems_keep_the_blocks_of_a_sum_short(node: Node) -> None:
+    sizes = ["--i-rows", "1000000", "--j-rows", "1000000"]
+    [kernel] = node.json("explain", "x*y", "x=Vi(1)", "y=Vj(1)", *sizes)["kernels"]
+    assert re.match(r"4 row.* tiles of 256 columns", kernel["gpu_schedule"])

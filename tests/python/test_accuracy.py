@@ -134,6 +134,13 @@ def test_a_quotient_is_exact_before_a_step_or_the_edge_of_a_domain(device):
     assert genred("(x*y)/y", XY, "ArgMin")(x, y).item() == 0
 
 
+@pytest.mark.parametrize("many", [False, True])
+def test_equal_terms_which_all_round_the_same_way(device, many):
+    x, y = torch.linspace(1, 2, 5000, device=device)[:, None], column([1] * 1024, device)
+    actual = genred("x*y", XY, schedule={"splits": 1, "many_rows_per_thread": many})(x, y)
+    torch.testing.assert_close(actual.double(), 1024 * x.double(), rtol=5e-6, atol=0)
+
+
 @pytest.mark.parametrize("schedule", [{}, {"splits": 1}])
 def test_softmax_of_slowly_rising_terms(device, schedule):
     """Rescaling at each new maximum would add one rounding error for every term."""
