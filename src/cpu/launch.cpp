@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "base/arithmetic.hpp"
+#include "base/default_arithmetic.hpp"
 #include "cpu/threads.hpp"
 #include "cpu/worker.hpp"
 
@@ -112,6 +113,7 @@ class ThreadedLaunch : public plan::Launch {
                  Task task) const {
     std::atomic<int64_t> next = 0;
     const auto work = [&](int number) {
+      const DefaultArithmetic arithmetic;
       Worker worker(kernel_, problem_, tiling_, split_, bindings, number);
       const auto proceed = [&] { return interruption.proceed(number); };
       for (int64_t taken = next++; taken < tasks && proceed(); taken = next++)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/deep_stack.hpp"
+#include "base/default_arithmetic.hpp"
 #include "base/format.hpp"
 #include "kernfold/error.hpp"
 #include "plan/lowering.hpp"
@@ -152,6 +153,7 @@ std::vector<formulas::NodeId> KernelSpec::nodes() const {
 }
 
 Program build_program(const KernelSpec& spec) {
+  const DefaultArithmetic for_folding_constants;
   Program program;
   run_with_deep_stack([&] { program = assemble(spec); });
   return program;

@@ -1,5 +1,6 @@
 #include "runtime/kernel.hpp"
 
+#include "base/default_arithmetic.hpp"
 #include "base/format.hpp"
 #include "cpu/threads.hpp"
 #include "cuda/source.hpp"
@@ -36,10 +37,12 @@ const cuda::Kernel& Kernel::for_gpus() const {
 }
 
 cuda::KernelSource Kernel::gpu_source(size_t variant) const {
+  const DefaultArithmetic for_printing_constants;
   return cuda::generate_source(program_, for_gpus().variants[variant], labels_);
 }
 
 std::string Kernel::cpu_source() const {
+  const DefaultArithmetic for_printing_constants;
   return cpu::generate_source(program_, {program_, target_}, target_);
 }
 

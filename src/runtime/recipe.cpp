@@ -7,6 +7,7 @@
 #include <array>
 #include <set>
 
+#include "base/default_arithmetic.hpp"
 #include "base/format.hpp"
 #include "formulas/diagnostics.hpp"
 #include "formulas/lexer.hpp"
@@ -116,6 +117,7 @@ std::vector<std::string> check_options(const Recipe& recipe) {
 }
 
 Pipeline build_pipeline(const Recipe& recipe) {
+  const DefaultArithmetic for_folding_constants;
   check_options(recipe);
   Pipeline pipeline = formulas::build_pipeline(recipe.definition);
   for (const Step& step : recipe.steps) pipeline = apply(std::move(pipeline), step);

@@ -102,3 +102,19 @@ def test_the_demo(tmp_path):
     )
     assert "as scikit-learn" in output
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
+
+
+FLUSHING = """
+import numpy as np, torch, kernfold
+x, one = np.full((5000, 1), 2.0**-140, np.float32), np.ones((512, 1), np.float32)
+assert torch.set_flush_denormal(True)
+routine = kernfold.Genred("x*y + 2**-140 + p", ["x=Vi(1)", "y=Vj(1)", "p=Pm(1)"], axis=1)
+sums = routine(x, one, 2.0**-140, backend="CPU")
+assert not (x * 2).view(np.int32).any(), "the caller's own setting stays"
+torch.set_flush_denormal(False)
+assert (sums == 3 * 2.0**-131).all(), np.unique(sums)
+"""
+
+
+def test_a_caller_that_flushes_denormals_changes_no_result():
+    subprocess.run([sys.executable, "-c", FLUSHING], check=True)
