@@ -165,4 +165,28 @@ Pipeline given_saved(Pipeline pipeline) {
   return pipeline;
 }
 
+Pipeline partial_stage(Pipeline pipeline, int number) {
+  pipeline = pruned(std::move(pipeline));
+  if (number < 0 || number >= std::ssize(pipeline.stages))
+    throw FormulaError(text("there is no stage number {}", number));
+  Stage stage = pipeline.stages[number];
+  pipeline.outputs.clear();
+  for (Term& term : stage.terms) {
+    for (const int slot : pipeline.slots_read(term)) {
+      if (std::ranges::count(pipeline.inputs, slot) == 0) pipeline.inputs.push_back(slot);
+    }
+    term.targets.clear();
+    for (const Result result : mergeable_results(term.family)) {
+      const int slot = pipeline.add_slot({{"part", result_category(pipeline, stage.kept),
+                                           result_dim(pipeline.graph, term, result)},
+                                          is_index(result) ? Element::Index : Element::Computed});
+      term.targets.push_back({result, slot});
+      pipeline.outputs.push_back(output_of(pipeline, slot, Element::Computed));
+      pipeline.outputs.back().kept = stage.kept;
+    }
+  }
+  pipeline.stages = {stage};
+  return pipeline;
+}
+
 }  // namespace kernfold::formulas

@@ -8,6 +8,7 @@
 
 #include "formulas/reductions.hpp"
 #include "formulas/variables.hpp"
+#include "kernfold/export.hpp"
 
 namespace kernfold::formulas {
 
@@ -63,7 +64,7 @@ struct Pipeline {
   /// Adds a term that sums `value`, and returns the slot of its result.
   int add_sum(Stage& stage, Expr value);
   /// The slots that a term reads, in ascending order.
-  std::vector<int> slots_read(const Term& term) const;
+  KERNFOLD_API std::vector<int> slots_read(const Term& term) const;
   /// How kernels see an array of category `declared`. Without a reduction there is one index, the
   /// output's row; a dense block makes i a batch axis, along which i variables are parameters.
   Category in_kernel(Category declared) const;
@@ -89,5 +90,8 @@ Pipeline pruned(Pipeline pipeline);
 Pipeline returning_saved(Pipeline pipeline);
 /// Takes the saved results as further inputs, and so skips the root reduction.
 Pipeline given_saved(Pipeline pipeline);
+/// One stage of the pruned pipeline, to be run on a part of its reduced axis. It also takes the
+/// earlier results that it reads, and returns the `mergeable_results` of each term.
+Pipeline partial_stage(Pipeline pipeline, int number);
 
 }  // namespace kernfold::formulas

@@ -69,6 +69,8 @@ struct Term {
 };
 
 int64_t result_dim(const Graph& graph, const Term& term, Result result);
+/// Those from which, for several parts of the reduced axis, all of the whole's results follow.
+std::vector<Result> mergeable_results(Family family);
 bool is_index(Result result);
 bool is_differentiable(Result result);
 

@@ -112,4 +112,10 @@ nb::object call(const Reduction& reduction, RecentPlans& recent, nb::handle argu
   return results;
 }
 
+void check(const Reduction& reduction, nb::handle arguments, const PairList* pairs) {
+  CallOptions options;
+  if (pairs != nullptr) options.pairs = *pairs;
+  reduction.outputs(views_without_data(reduction, arguments), options);
+}
+
 }  // namespace kernfold::python

@@ -15,4 +15,7 @@ nanobind::object call(const Reduction& reduction, RecentPlans& recent, nanobind:
                       Backend backend, int gpu, const Ranges* ranges, const PairList* pairs,
                       nanobind::handle spare_axes);
 
+/// See Reduction.check in _core.pyi.
+void check(const Reduction& reduction, nanobind::handle arguments, const PairList* pairs);
+
 }  // namespace kernfold::python

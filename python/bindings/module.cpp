@@ -16,6 +16,7 @@
 #include "runtime/computation.hpp"
 #include "runtime/log.hpp"
 #include "runtime/settings.hpp"
+#include "structure.hpp"
 #include "tape.hpp"
 #include "views.hpp"
 
@@ -87,7 +88,8 @@ void bind_reduction(nb::module_& module) {
       .value("REVERSE", Step::Kind::Reverse)
       .value("FORWARD", Step::Kind::Forward)
       .value("RETURN_SAVED", Step::Kind::ReturnSaved)
-      .value("GIVEN_SAVED", Step::Kind::GivenSaved);
+      .value("GIVEN_SAVED", Step::Kind::GivenSaved)
+      .value("PARTIAL_STAGE", Step::Kind::PartialStage);
   nb::class_<Ranges>(module, "Ranges")
       .def(
           "__init__",
@@ -101,45 +103,9 @@ void bind_reduction(nb::module_& module) {
       });
 
   nb::class_<RecentPlans>(module, "RecentPlans").def(nb::init<>());
-  nb::class_<Reduction>(module, "Reduction")
-      .def("arguments",
-           [](const Reduction& reduction) {
-             const Computation& computation = Computation::of(reduction);
-             nb::list arguments;
-             for (size_t k = 0; k < computation.pipeline().inputs.size(); ++k) {
-               const formulas::Slot& slot = computation.input(k);
-               arguments.append(
-                   nb::make_tuple(slot.name, static_cast<int>(slot.category), slot.dim));
-             }
-             return arguments;
-           })
-      .def("trailing_shapes",
-           [](const Reduction& reduction) {
-             std::vector<Shape> shapes;
-             for (const formulas::Output& output : Computation::of(reduction).pipeline().outputs)
-               shapes.push_back(output.trailing_shape);
-             return shapes;
-           })
-      .def("output_kinds",
-           [](const Reduction& reduction) {
-             nb::list kinds;
-             for (const formulas::Output& output : Computation::of(reduction).pipeline().outputs) {
-               kinds.append(nb::make_tuple(static_cast<int>(output.slot.category),
-                                           static_cast<int>(output.slot.element),
-                                           output.shaped_like));
-             }
-             return kinds;
-           })
-      .def("pair_axes",
-           [](const Reduction& reduction) {
-             return Computation::of(reduction).pipeline().layout == formulas::Layout::Dense ? 2 : 1;
-           })
-      .def("real_outputs",
-           [](const Reduction& reduction) { return Computation::of(reduction).real_outputs(); })
-      .def("saved_count",
-           [](const Reduction& reduction) {
-             return Computation::of(reduction).pipeline().saved.size();
-           })
+  nb::class_<Reduction> reduction_class(module, "Reduction");
+  bind_structure(module, reduction_class);
+  reduction_class.def("check", check, "arguments"_a, "pairs"_a.none())
       .def("then",
            [](const Reduction& reduction, Step::Kind kind, std::vector<int> inputs,
               std::vector<int> outputs) {

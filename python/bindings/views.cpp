@@ -1,7 +1,10 @@
 #include "views.hpp"
 
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <array>
 #include <string>
 
@@ -85,6 +88,11 @@ ArrayView view_of(nb::handle object, std::vector<Array>& alive, Describe what) {
                  what);
 }
 
+std::string argument_at(const Reduction& reduction, size_t position) {
+  const std::vector<std::string> names = reduction.argument_names();
+  return position < names.size() ? "argument '" + names[position] + "'" : "an extra argument";
+}
+
 const ExchangeApi* exchange_api_of(nb::handle object) {
   for (const auto& [type, api] : exchanging_types) {
     if (type == object.type().ptr()) return api;
@@ -98,11 +106,7 @@ std::optional<std::vector<ArrayView>> views_of(const Reduction& reduction, nb::h
                                                std::vector<Array>& alive) {
   std::vector<ArrayView> views;
   views.reserve(nb::len(arguments));
-  const auto what = [&] {
-    const std::vector<std::string> names = reduction.argument_names();
-    return views.size() < names.size() ? "argument '" + names[views.size()] + "'"
-                                       : "an extra argument";
-  };
+  const auto what = [&] { return argument_at(reduction, views.size()); };
   for (const nb::handle argument : arguments) {
     const ExchangeApi* const api = exchange_api_of(argument);
     nb::dlpack::dltensor tensor;
@@ -111,6 +115,24 @@ std::optional<std::vector<ArrayView>> views_of(const Reduction& reduction, nb::h
       return std::nullopt;
     }
     views.push_back(api != nullptr ? view_of(tensor, what) : view_of(argument, alive, what));
+  }
+  return views;
+}
+
+std::vector<ArrayView> views_without_data(const Reduction& reduction, nb::handle arguments) {
+  constexpr std::array dtypes{DType::Float32, DType::Float64, DType::Float16, DType::BFloat16};
+  std::vector<ArrayView> views;
+  for (const nb::handle argument : arguments) {
+    if (argument.is_none()) {
+      views.emplace_back(0.0);
+      continue;
+    }
+    const auto [shape, name] = nb::cast<std::pair<Shape, std::string>>(argument);
+    const auto* const dtype = std::ranges::find(dtypes, name, name_of);
+    if (dtype == dtypes.end())
+      throw ArgumentError(argument_at(reduction, views.size()) + expected_dtypes + name +
+                          "; convert it");
+    views.emplace_back(nullptr, *dtype, shape);
   }
   return views;
 }

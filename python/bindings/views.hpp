@@ -18,6 +18,8 @@ using Array = nanobind::ndarray<nanobind::ro>;
 std::optional<std::vector<ArrayView>> views_of(const Reduction& reduction,
                                                nanobind::handle arguments,
                                                std::vector<Array>& alive);
+/// `arguments` is as for Reduction.check in _core.pyi.
+std::vector<ArrayView> views_without_data(const Reduction& reduction, nanobind::handle arguments);
 /// `spare_axes` is as for Reduction.call in _core.pyi.
 void drop_axes(std::vector<ArrayView>& views, nanobind::handle spare_axes);
 OutputView output_of(nanobind::handle object, std::vector<Array>& alive);

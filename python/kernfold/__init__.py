@@ -1,5 +1,8 @@
 """Reductions of a formula over all pairs of points, compiled for the GPU or CPU at hand."""
 
+import importlib as _importlib
+from typing import Any as _Any
+
 from kernfold import _core
 from kernfold._clusters import (
     cluster_centroids,
@@ -72,3 +75,9 @@ __all__ = [
 for _name in __all__:
     if isinstance(globals()[_name], type):
         globals()[_name].__module__ = __name__
+
+
+def __getattr__(name: str) -> _Any:
+    if name == "distributed":  # it imports PyTorch, which is optional
+        return _importlib.import_module("kernfold.distributed")
+    raise AttributeError(f"module 'kernfold' has no attribute {name!r}")

@@ -12,9 +12,10 @@
 
 namespace kernfold::runtime {
 
-/// A transformation of the pipeline. `inputs` and `outputs` are positions in its lists.
+/// A transformation of the pipeline. `inputs` and `outputs` are positions in its lists; for
+/// PartialStage, `inputs` holds the stage's number.
 struct Step {
-  enum class Kind : uint8_t { Reverse, Forward, ReturnSaved, GivenSaved };
+  enum class Kind : uint8_t { Reverse, Forward, ReturnSaved, GivenSaved, PartialStage };
   Kind kind = Kind::Reverse;
   std::vector<int> inputs;
   std::vector<int> outputs;
@@ -42,9 +43,9 @@ formulas::Pipeline build_pipeline(const Recipe& recipe);
 /// One line for people, such as "Sum_j Exp(-SqDist(x,y))*b".
 std::string summary(const Recipe& recipe);
 
-std::string to_json(const TypedRecipe& typed);
+KERNFOLD_API std::string to_json(const TypedRecipe& typed);
 /// Throws FormulaError if the text is not a recipe of a version that this release knows.
-TypedRecipe recipe_from_json(std::string_view json);
+KERNFOLD_API TypedRecipe recipe_from_json(std::string_view json);
 
 /// From its name, such as "float32". Throws FormulaError.
 KERNFOLD_API DType parse_dtype(std::string_view name);

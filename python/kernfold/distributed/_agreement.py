@@ -1,0 +1,51 @@
+"""Before any shard moves, the ranks make sure that they compute the same thing."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Iterator
+
+from kernfold._errors import ArgumentError
+from kernfold.distributed._ring import Ring
+
+Facts = dict[str, str]
+"""What must be the same on every rank, each under the name that an error gives it."""
+
+_FAILED = -1  # in place of a digest
+
+
+def row_counts(ring: Ring, facts: Facts, own: tuple[int, int]) -> list[tuple[int, int]]:
+    """Each rank's numbers of i and j rows. Every rank raises if the facts differ on any."""
+    digest = int.from_bytes(hashlib.sha256(json.dumps(facts).encode()).digest()[:7], "little")
+    headers = ring.gather_integers([digest, *own])
+    if any(header[0] != digest for header in headers):
+        raise ArgumentError(_first_difference(ring.gather_objects(facts)))
+    return [(m, n) for _, m, n in headers]
+
+
+@contextlib.contextmanager
+def telling_the_others(ring: Ring) -> Iterator[None]:
+    """An error inside takes the place of this rank's facts, so that nobody waits for it."""
+    try:
+        yield
+    except Exception as error:
+        ring.gather_integers([_FAILED, 0, 0])
+        ring.gather_objects(str(error))
+        raise
+
+
+def _first_difference(reports: list[Facts | str]) -> str:
+    facts: list[Facts] = []
+    for rank, report in enumerate(reports):
+        if isinstance(report, str):
+            return f"rank {rank} failed: {report}"
+        facts.append(report)
+    return next(
+        f"the ranks disagree on the {name}: rank 0 has {value}, and rank {rank} has "
+        f"{other.get(name)}; every rank must make the same call"
+        for name, value in facts[0].items()
+        for rank, other in enumerate(facts)
+        if other.get(name) != value
+    )

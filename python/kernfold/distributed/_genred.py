@@ -1,0 +1,128 @@
+"""Genred for shards: a rank's own checks, and the way into autograd."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from kernfold import _dispatch, _genred, _solve
+from kernfold._arrays import as_number, described
+from kernfold._errors import ArgumentError, FormulaError
+from kernfold._options import Options, call_options
+from kernfold._routine import PAIR, Routine, routine_for
+from kernfold._torch import autograd
+from kernfold.distributed import _agreement, _stages
+from kernfold.distributed._ring import Ring
+
+
+class Genred(_genred.Genred):
+    """`kernfold.Genred` over all the ranks' rows together, as if concatenated in rank order.
+
+    Each rank passes its own rows of the i and j variables, and gets its own rows of the result.
+    Every rank of `group`, by default the world, must make the same calls and backward passes.
+    """
+
+    _group: dist.ProcessGroup | None = None
+
+    def __init__(self, *args: Any, group: dist.ProcessGroup | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._group = group
+
+    def __call__(
+        self,
+        *args: Any,
+        backend: str = "auto",
+        device_id: int | None = -1,
+        ranges: Any = None,
+        out: Any = None,
+        pairs: Any = None,
+    ) -> Any:
+        """As for `kernfold.Genred`, on PyTorch tensors, and without `ranges` or `pairs`."""
+        results = _solve.untraced(self._results, args, backend, device_id, ranges, pairs)
+        if out is not None:
+            results = autograd.copy_into(out if isinstance(out, tuple | list) else (out,), results)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _results(
+        self, args: Sequence[Any], backend: str, device_id: int | None, ranges: Any, pairs: Any
+    ) -> list[torch.Tensor]:
+        ring = Ring(self._group)
+        with _agreement.telling_the_others(ring):
+            if ranges is not None or pairs is not None:
+                raise ArgumentError("a distributed reduction takes no ranges and no pairs")
+            routine = self._for_wide_arguments()
+            local_options = call_options(backend, device_id, None, None)
+            args = autograd.autocast(args)
+            like = _checked(self._parsed(), args)
+        # Shards are merged after their results are rounded, so those must lose nothing.
+        least = torch.float64 if self.reduction_op == "Prod" else torch.float32
+        wide = torch.promote_types(like.dtype, least)
+        tensors = [
+            value.to(wide) if torch.is_tensor(value) else like.new_full((1,), value, dtype=wide)
+            for value in args
+        ]
+        varied = [
+            name
+            for name, tensor in zip(routine.names, tensors, strict=True)
+            if tensor.requires_grad and torch.is_grad_enabled()
+        ]
+        facts = {"dtype": str(like.dtype), "arguments that require gradients": str(varied)}
+        operator = functools.partial(_stages.run, ring, facts, local_options)
+        results = autograd.apply(routine, Options(operator=operator), tensors)
+        return [
+            result.to(like.dtype) if result.is_floating_point() else result for result in results
+        ]
+
+    def _for_wide_arguments(self) -> Routine:
+        description = self._description
+        if description.accumulator != "float64":
+            description = description._replace(accumulator=None)
+        root = routine_for(description)
+        if root.core.output_kinds()[0][0] == PAIR:
+            raise FormulaError(
+                f"{self.reduction_op} reduces nothing, so there is nothing to distribute; "
+                "use kernfold.Genred on each rank"
+            )
+        if self.axis not in root.categories:
+            raise FormulaError(
+                f"no argument is indexed by {'ij'[self.axis]}, the reduced index, so there is "
+                "nothing to distribute; check axis"
+            )
+        return root.differentiated(self._derivatives)
+
+    def __copy__(self) -> Genred:
+        copied = object.__new__(type(self))
+        copied.__dict__.update(self.__dict__)
+        return copied
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Genred:
+        return self.__copy__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._group is not None:
+            raise TypeError("a process group cannot be pickled; build this Genred in each process")
+        return super().__getstate__()
+
+
+def _checked(routine: Routine, args: Sequence[Any]) -> torch.Tensor:
+    """Returns a tensor with the call's dtype and device."""
+    _dispatch.require_count(routine.names, args)
+    tensors: dict[str, torch.Tensor] = {}
+    for name, value in zip(routine.names, args, strict=True):
+        if isinstance(value, torch.Tensor):
+            tensors[name] = value
+        else:
+            as_number(value, name, "a PyTorch tensor")
+    routine.core.check(described(args), None)
+    first, like = next(iter(tensors.items()))
+    for name, tensor in tensors.items():
+        if tensor.device != like.device:
+            raise ArgumentError(
+                f"argument '{name}': expected a tensor on {like.device}, like '{first}', "
+                f"got one on {tensor.device}; move it"
+            )
+    return like

@@ -1,0 +1,97 @@
+"""Moving tensors between the ranks of a group."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from kernfold._errors import ArgumentError, DeviceError
+
+
+class Ring:
+    def __init__(self, group: dist.ProcessGroup | None) -> None:
+        if not dist.is_initialized():
+            raise ArgumentError(
+                "there is no process group: start the program with torchrun, and call "
+                "torch.distributed.init_process_group first"
+            )
+        self.rank = dist.get_rank(group)
+        if self.rank < 0:
+            raise ArgumentError("this process is not in the group; call it on its members only")
+        self.size = dist.get_world_size(group)
+        self._group: Any = group or dist.group.WORLD
+        self._backends = dict(pair.split(":") for pair in dist.get_backend_config(group).split(","))
+
+    def gather_integers(self, integers: Sequence[int]) -> list[list[int]]:
+        own = torch.tensor(integers, device=self._carrier(torch.device("cpu")))
+        everyone = [torch.empty_like(own) for _ in range(self.size)]
+        with self._explained():
+            dist.all_gather(everyone, own, self._group)
+        return torch.stack(everyone).tolist()
+
+    def gather_objects(self, own: object) -> list[Any]:
+        everyone = [None] * self.size
+        with self._explained():
+            dist.all_gather_object(everyone, own, self._group)
+        return everyone
+
+    def circulate(
+        self,
+        tensors: Sequence[torch.Tensor],
+        shapes_on: Callable[[int], Sequence[Sequence[int]]],
+        visit: Callable[[int, Sequence[torch.Tensor]], None],
+    ) -> None:
+        """Visits each rank with its `tensors`, this one first. The next are on their way meanwhile.
+
+        `shapes_on(rank)` gives the shapes of that rank's.
+        """
+        owner, held, current = self.rank, tensors, tensors
+        for _ in range(self.size - 1):
+            held = [t.to(self._carrier(t.device)).resolve_neg().contiguous() for t in held]
+            next_owner = (owner - 1) % self.size
+            arriving = [t.new_empty(s) for t, s in zip(held, shapes_on(next_owner), strict=True)]
+            with self._exchanging(held, arriving):
+                visit(owner, current)
+            owner, held = next_owner, arriving
+            current = [t.to(own.device) for t, own in zip(held, tensors, strict=True)]
+        visit(owner, current)
+
+    @contextlib.contextmanager
+    def _exchanging(
+        self, leaving: Sequence[torch.Tensor], arriving: Sequence[torch.Tensor]
+    ) -> Iterator[None]:
+        after, before = (
+            dist.get_global_rank(self._group, (self.rank + step) % self.size) for step in (1, -1)
+        )
+        operations = [
+            *(dist.P2POp(dist.irecv, t, before, self._group) for t in arriving if t.numel()),
+            *(dist.P2POp(dist.isend, t, after, self._group) for t in leaving if t.numel()),
+        ]
+        with self._explained():
+            transfers = dist.batch_isend_irecv(operations) if operations else []
+        yield
+        with self._explained():
+            for transfer in transfers:
+                transfer.wait()
+
+    def _carrier(self, device: torch.device) -> torch.device:
+        """Gloo sends only from the host, and NCCL only from a GPU."""
+        if device.type == "cuda" and self._backends.get("cuda", "gloo") != "gloo":
+            return device
+        if "cpu" in self._backends:
+            return torch.device("cpu")
+        return torch.device("cuda", torch.cuda.current_device())
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            raise DeviceError(
+                f"rank {self.rank} lost contact with its group. Another rank has died, has failed, "
+                f"or did not make the same call in time; see its output ({error})"
+            ) from error

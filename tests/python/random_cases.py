@@ -1,0 +1,218 @@
+"""Random formulas, reductions, shapes, layouts and schedules, and their dense reference.
+
+The tolerance of each result comes from the reference itself: it is evaluated again with rounding
+errors of the tested dtype's size added at every operation.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+import reference
+import reference_reductions
+import torch
+from random_formulas import FormulaMaker
+from support import on_host, ranges_of
+
+SIZES = [0, 1, 1, 2, 7, 8, 9, 31, 32, 33, 63, 65, 127, 128, 129, 255, 256, 257, 511, 513, 700]
+DTYPES = [torch.float32] * 4 + [torch.float64] * 3 + [torch.float16, torch.bfloat16]
+ADDING = ["Sum"] * 6 + ["Mean"]
+EXPONENTIAL = ["LogSumExp", "LogSumExp", "LogSumExpWeight", "SumSoftMaxWeight", "Max_SumShiftExp"]
+SELECTING = [
+    form.format(name)
+    for name in ("Min", "Max", "KMin", "KMax")
+    for form in ("{}", "Arg{}", "{0}_Arg{0}")
+]
+UNREDUCED = ["Dense", "Diagonal", "Pairs"]
+SCHEDULES = [
+    {},
+    {"many_rows_per_thread": True, "splits": 1},
+    {"many_rows_per_thread": False, "splits": 1},
+    {"many_rows_per_thread": True, "splits": 3},
+    {"splits": 70},
+    {"unroll_limit": 1},
+    {"unroll_limit": 2, "splits": 2},
+]
+
+
+@dataclass
+class Case:
+    formula: str
+    aliases: list
+    reduction: str
+    axis: int
+    options: dict
+    schedule: dict
+    dtype: torch.dtype
+    sizes: dict
+    batch: tuple
+    counts: torch.Tensor = field(default=None, repr=False)
+    pairs: tuple = field(default=None, repr=False)
+
+    def expected(self, args):
+        def at_all_pairs(formula):
+            f = reference.matrix(formula, self.aliases, args)
+            return f if self.axis == 1 or self.reduction in UNREDUCED else f.transpose(-2, -3)
+
+        f = at_all_pairs(self.formula)
+        if self.reduction == "Dense":
+            return (f,)
+        if self.reduction in UNREDUCED:
+            i, j = self.pairs or (torch.arange(f.shape[-2]),) * 2
+            return (f[..., i, j, :],)
+        weight = self.options.get("formula2")
+        counts = self.counts if self.counts is None or self.axis == 1 else self.counts.T
+        return reference_reductions.reduce(
+            self.reduction, f, weight and at_all_pairs(weight), self.options.get("opt_arg"), counts
+        )
+
+
+def draw_formula(rng, maker, reduction, options):
+    dim, depth = maker.any_dim(), rng.randint(1, 3)
+    if reduction in SELECTING:
+        if "K" in reduction:
+            options["opt_arg"] = rng.choice([1, 2, 5, 10, 40])
+        dim = rng.choice([1, 1, min(dim, 6)])
+        return f"{maker.exact(dim)}+{maker.variable(1, 'Vi')}*{maker.variable(1, 'Vj')}"
+    if reduction == "Prod":
+        return f"(1+Sin({maker.smooth(dim, depth)})/64)*Step({maker.plain(1)}+{rng.choice([2, 9])})"
+    options["sum_scheme"] = rng.choice(["auto"] * 3 + ["direct_sum", "block_sum", "kahan_scheme"])
+    options["use_double_acc"] = rng.random() < 0.15
+    if reduction not in EXPONENTIAL:
+        return maker.smooth(dim, depth)
+    if "Weight" in reduction or rng.random() < 0.3:
+        weight = maker.smooth(dim, depth - 1)
+        options["formula2"] = f"2+Sin({weight})" if reduction.startswith("Log") else weight
+    return f"{rng.choice([1, 8])}*Atan({maker.smooth(1, depth)})"
+
+
+def draw_case(rng, seed):
+    maker = FormulaMaker(rng, rng.choice([3, 5, 8, 8, 20, 70, 140]))
+    reduction = rng.choice(
+        rng.choice([ADDING] * 4 + [EXPONENTIAL, SELECTING] * 2 + [UNREDUCED, ["Prod"]])
+    )
+    options = {"use_fast_math": rng.random() < 0.8}
+    formula = draw_formula(rng, maker, reduction, options)
+    for kind in ("Vi", "Vj"):
+        maker.variable(1, kind)
+    batch = rng.choice([(), (), (), (3,), (2, 1), (2, 3), (2, 1, 2), (0,)])
+    widest = max(dim for _, dim in maker.variables.values())
+    while True:
+        sizes = {"Vi": rng.choice(SIZES), "Vj": rng.choice(SIZES)}
+        if reduction == "Diagonal":
+            sizes["Vj"] = sizes["Vi"]
+        if math.prod([*sizes.values(), *batch, widest]) <= 60_000:
+            break
+    schedule = SCHEDULES[seed % len(SCHEDULES)]
+    return Case(
+        formula,
+        maker.aliases(),
+        reduction,
+        rng.randint(0, 1),
+        options,
+        schedule,
+        rng.choice(DTYPES),
+        sizes,
+        batch,
+    )
+
+
+def restrided(rng, tensor):
+    """The same values, laid out another way."""
+    if rng.random() < 0.2:
+        return tensor.movedim(0, -1).contiguous().movedim(-1, 0)
+    if rng.random() < 0.2:
+        return torch.stack([torch.full_like(tensor, math.nan), tensor], -1)[..., 1]
+    return tensor
+
+
+def draw_arguments(rng, case, device):
+    args = []
+    for alias in case.aliases:
+        kind, dim = alias[:-1].split("=")[1].split("(")
+        batch = [size if rng.random() < 0.7 else 1 for size in case.batch]
+        shape = (*batch, int(dim)) if kind == "Pm" else (*batch, case.sizes[kind], int(dim))
+        if kind == "Pm" and rng.random() < 0.5:
+            shape = shape[-1:]
+        values = (torch.randint(-8, 9, shape) / 4).to(device, case.dtype)
+        is_number = shape == (1,) and rng.random() < 0.5
+        args.append(
+            float(values)
+            if is_number
+            else restrided(rng, values).requires_grad_(rng.random() < 0.7)
+        )
+    return args
+
+
+def draw_sparsity(rng, case, device):
+    rows, columns = case.sizes["Vi"], case.sizes["Vj"]
+    if case.reduction == "Pairs":
+        count = rng.choice(SIZES) if rows and columns else 0
+        case.pairs = tuple(torch.randint(max(size, 1), (count,)) for size in (rows, columns))
+        return {"pairs": tuple(indices.to(device) for indices in case.pairs)}
+    if case.reduction in UNREDUCED or rng.random() < 0.7:
+        return {}
+    cuts = [
+        [0, *sorted(rng.randint(0, size) for _ in range(rng.randint(0, 5))), size]
+        for size in (rows, columns)
+    ]
+    # Among equal values, a pair that is visited twice has no one place in the order.
+    visits = [0, 1, 1] if "K" in case.reduction else [0, 0, 1, 1, 1, 2]
+    counts = [[rng.choice(visits) for _ in cuts[1][1:]] for _ in cuts[0][1:]]
+    ranges, case.counts = ranges_of(
+        *cuts, counts, device, rng.choice([(torch.int32,), (torch.int64, torch.int32)])
+    )
+    return {"ranges": ranges}
+
+
+def with_derivatives(results, args, seed, order):
+    """The results; then, `order` times, the gradients of a random weighting of the last ones."""
+    varied = [arg for arg in args if torch.is_tensor(arg) and arg.requires_grad]
+    generator = torch.Generator().manual_seed(seed)
+    everything, last = list(results), list(results)
+    for _ in range(order if varied else 0):
+        weights = [
+            (torch.randint(-4, 5, r.shape, generator=generator) / 4).to(r.device) for r in last
+        ]
+        used = [
+            (r, w * r.isfinite()) for r, w in zip(last, weights, strict=True) if r.requires_grad
+        ]
+        last = [torch.zeros_like(arg) for arg in varied]
+        if used:
+            outputs, upstreams = zip(*((r, w.to(r.dtype)) for r, w in used), strict=True)
+            last = torch.autograd.grad(
+                outputs, varied, upstreams, create_graph=True, materialize_grads=True
+            )
+        everything += last
+    return [result.detach().cpu() for result in everything]
+
+
+def largest(tensor):
+    finite = tensor[tensor.isfinite()]
+    return float(finite.abs().max()) if finite.numel() else 0.0
+
+
+def assert_matches_reference(actual, case, args, seed, order, monkeypatch):
+    exact_args = on_host(args)
+    for arg, exact in zip(args, exact_args, strict=True):
+        if torch.is_tensor(arg):
+            exact.requires_grad_(arg.requires_grad)
+    expected = with_derivatives(case.expected(exact_args), exact_args, seed, order)
+    epsilon = torch.finfo(torch.promote_types(case.dtype, torch.float32)).eps
+    monkeypatch.setattr(reference, "noise", epsilon)
+    noisy = with_derivatives(case.expected(exact_args), exact_args, seed, order)
+
+    # A gradient that cancels to 0 is still left with the rounding of the terms it came from.
+    scale = max([1.0, *(largest(result) for result in expected if result.is_floating_point())])
+    for number, (got, wanted, disturbed) in enumerate(zip(actual, expected, noisy, strict=True)):
+        assert got.dtype == (case.dtype if wanted.is_floating_point() else torch.int64)
+        is_real = wanted.is_floating_point()
+        spread = 32 * largest(disturbed - wanted) + 32 * epsilon * scale if is_real else 0
+        assert spread < 0.01 * scale, "the reference is too ill-conditioned to check anything"
+        torch.testing.assert_close(
+            got.double(),
+            wanted.to(got.dtype).double(),
+            rtol=torch.finfo(got.dtype).eps if is_real else 0,
+            atol=spread,
+            equal_nan=True,
+            msg=lambda message, number=number: f"result {number}: {message}",
+        )

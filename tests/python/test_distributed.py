@@ -1,0 +1,309 @@
+"""kernfold.distributed on one to four processes."""
+
+import copy
+import os
+import pickle
+import random
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+import torch.distributed as dist
+from random_cases import (
+    ADDING,
+    EXPONENTIAL,
+    SELECTING,
+    UNREDUCED,
+    assert_matches_reference,
+    draw_arguments,
+    draw_case,
+    with_derivatives,
+)
+from ranks import Ranks
+from support import GAUSS, XY, as_tuple, assert_close, column, dense, genred, inf, nan, randn
+
+import kernfold
+from kernfold.distributed import Genred
+
+
+@pytest.fixture(scope="module")
+def ranks(tmp_path_factory):
+    with Ranks(4, tmp_path_factory.mktemp("ranks")) as started:
+        yield started
+
+
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        first = metafunc.config.getoption("first_seed")
+        metafunc.parametrize(
+            "seed", range(first, first + metafunc.config.getoption("formulas") // 3)
+        )
+
+
+def padded_share(group, case, args, cuts, seed, order, device):
+    """A rank's results and derivatives, with zeros for the other ranks' rows."""
+    rank = dist.get_rank(group)
+    rows = {kind: slice(*ends[rank : rank + 2]) for kind, ends in cuts.items()}
+    shards = []
+    for alias, arg in zip(case.aliases, args, strict=True):
+        kind = alias.split("=")[1][:2]
+        shard = arg[..., rows[kind], :] if kind in rows else arg
+        shards.append(shard.to(device) if torch.is_tensor(shard) else shard)
+    routine = Genred(
+        case.formula, case.aliases, case.reduction, case.axis, group=group, **case.options
+    )
+    kept = "Vi" if case.axis == 1 else "Vj"
+    padding = (0, 0) * (max(getattr(arg, "ndim", 0) for arg in args) - 2)
+    padding = (rows[kept].start, case.sizes[kept] - rows[kept].stop, *padding)
+    results = [
+        torch.nn.functional.pad(result, (0, 0) * (result.ndim - len(padding) // 2) + padding)
+        for result in as_tuple(routine(*shards))
+    ]
+    return with_derivatives(results, args, seed, order)
+
+
+def test_random_formula(ranks, seed, device, monkeypatch):
+    rng = random.Random(f"distributed {seed}")
+    torch.manual_seed(seed)
+    while (case := draw_case(rng, seed)).reduction in UNREDUCED or case.dtype.itemsize < 4:
+        pass
+    args = draw_arguments(rng, case, "cpu")
+    count = rng.choice([1, 2, 2, 3, 3, 4, 4])
+    cuts = {
+        kind: [
+            0,
+            *sorted(rng.choice([0, *rng.choices(range(size + 1), k=3)]) for _ in range(count - 1)),
+            size,
+        ]
+        for kind, size in case.sizes.items()
+    }
+    print(case, cuts)
+    order = 2 if case.dtype == torch.float64 else 1
+    shares = ranks.results(count, padded_share, case, args, cuts, seed, order, device)
+    actual = [sum(parts) for parts in zip(*shares, strict=True)]
+    assert_matches_reference(actual, case, args, seed, order, monkeypatch)
+
+
+def own_results(group, definition, options, shards):
+    routine = Genred(*definition, axis=1, group=group, **options)
+    return as_tuple(routine(*shards[dist.get_rank(group)]))
+
+
+@pytest.mark.parametrize("reduction", sorted({*ADDING, *EXPONENTIAL, *SELECTING, "Prod"}))
+def test_ties_infinities_and_empty_shards_as_in_one_process(ranks, device, reduction):
+    options = {"opt_arg": 5} if "K" in reduction else {}
+    if "Weight" in reduction:
+        options["formula2"] = "Concat(1+Abs(y),2)"
+    x = column([1, -1, 0, inf, nan, 2], device)
+    for values in (
+        [[2, 1], [], [1, 3, 1], [3]],
+        [[-inf], [nan, 0], [], [inf]],
+        [[-inf], [], [-inf], [1]],
+        [[]] * 4,
+    ):
+        shards = [(x[rank : rank + 3], column(values[rank], device)) for rank in range(4)]
+        results = ranks.results(4, own_results, ("x*y", XY, reduction), options, shards)
+        y = torch.cat([y for _, y in shards])
+        for actual, (rows, _) in zip(results, shards, strict=True):
+            expected = as_tuple(genred("x*y", XY, reduction, **options)(rows, y))
+            torch.testing.assert_close(actual, expected, rtol=1e-6, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("reduction", "dtype", "values", "expected"),
+    [
+        ("Prod", torch.float32, [[2.0**100] * 2, [2.0**-100] * 2], 1),
+        ("Sum", torch.float16, [[60_000] * 2, [-60_000, -60_000, 3]], 3),
+        ("Sum", torch.bfloat16, [[256, 1], [-256]], 1),
+    ],
+)
+def test_a_shard_is_not_rounded_to_the_dtype(ranks, device, reduction, dtype, values, expected):
+    shards = [(column([1], device, dtype), column(part, device, dtype)) for part in values]
+    for (result,) in ranks.results(2, own_results, ("x*y", XY, reduction), {}, shards):
+        assert (result.dtype, result.item()) == (dtype, expected)
+
+
+def softmin(routine, x, y, scale):
+    return routine(x, y, scale).square().sum()
+
+
+def transformed(group, xs, ys, scales):
+    x, y, scale = (each[dist.get_rank(group)] for each in (xs, ys, scales))
+    routine = Genred(
+        "-s*SqDist(x,y)", ["x=Vi(2)", "y=Vj(2)", "s=Pm(1)"], "LogSumExp", 1, group=group
+    )
+    routine = copy.deepcopy(routine)
+    result, upstream = routine(x, y, scale), torch.ones_like(x[:, :1])
+    out = torch.empty_like(result)
+    assert routine(x, y, float(scale), out=out) is out
+    return (
+        out,
+        torch.func.grad(softmin, (1, 2, 3))(routine, x, y, scale),
+        torch.func.jvp(lambda y: routine(x, y, scale), (y,), (y,))[1],
+        torch.vmap(lambda s: routine(x, y, s))(torch.stack([scale, 2 * scale])),
+        routine.grad("y")(x, y, scale, upstream),
+    )
+
+
+def test_each_rank_has_its_own_parameters_under_every_transform(ranks, device):
+    xs, ys = (
+        randn(9, 2, device=device, seed=k).split(sizes)
+        for k, sizes in enumerate([[2, 3, 4], [5, 1, 3]])
+    )
+    scales = column([0.5, 1, 2], device, torch.float64).unbind()
+
+    def everyone(xs, ys, scales):
+        y = torch.cat(ys)
+        return [
+            (-s * ((x[:, None] - y) ** 2).sum(-1)).logsumexp(1, True)
+            for x, s in zip(xs, scales, strict=True)
+        ]
+
+    def total(function):
+        return lambda *args: sum(function(result).sum() for result in everyone(*args))
+
+    expected = zip(
+        everyone(xs, ys, scales),
+        zip(*torch.func.grad(total(torch.square), (0, 1, 2))(xs, ys, scales), strict=True),
+        torch.func.jvp(lambda ys: everyone(xs, ys, scales), (ys,), (ys,))[1],
+        map(
+            torch.stack,
+            zip(everyone(xs, ys, scales), everyone(xs, ys, [2 * s for s in scales]), strict=True),
+        ),
+        torch.func.grad(total(torch.clone), 1)(xs, ys, scales),
+        strict=True,
+    )
+    actual = ranks.results(3, transformed, xs, ys, scales)
+    torch.testing.assert_close(actual, list(expected), rtol=1e-12, atol=1e-12)
+
+
+def peak_of_a_training_step(group, rows):
+    """In shards of y. PyTorch's profiler sees each allocation and release."""
+    x, y = torch.rand(2, 64, requires_grad=True), torch.rand(rows, 64)
+    routine = Genred("-SqDist(x,y)", ["x=Vi(64)", "y=Vj(64)"], "LogSumExp", 1, group=group)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        routine(x, y).sum().backward()
+    events = profile.profiler.kineto_results.events()
+    changes = sorted((e.start_ns(), e.nbytes()) for e in events if e.name() == "[memory]")
+    return torch.tensor([size for _, size in changes]).cumsum(0).max().item() / y.nbytes
+
+
+def test_a_rank_holds_two_other_shards_at_most(ranks):
+    assert ranks.results(4, peak_of_a_training_step, 50_000) == pytest.approx([2] * 4, abs=0.1)
+
+
+def call_with_one_odd_rank(group, odd):
+    settings = {
+        "formula": "x*y",
+        "width": 1,
+        "dim": 1,
+        "batch": (),
+        "dtype": torch.float32,
+        "grad": False,
+    }
+    if dist.get_rank(group) == 1:
+        settings |= odd
+    formula, width, dim, batch, dtype, grad = settings.values()
+    x = torch.ones(*batch, 2, width, dtype=dtype, requires_grad=grad)
+    routine = Genred(formula, [f"x=Vi({dim})", "y=Vj(1)"], axis=1, group=group)
+    return routine(x, torch.ones(3, 1, dtype=dtype)).tolist()
+
+
+@pytest.mark.parametrize(
+    ("odd", "phrase"),
+    [
+        ({"formula": "x+y"}, "on the formula: rank 0 has 'x*y', and rank 1 has 'x+y'"),
+        ({"formula": "Exq(x*y)"}, "Exq"),
+        ({"width": 2}, "argument 'x': expected shape (batch..., M, 1), got shape (2, 2)"),
+        ({"width": 2, "dim": 2}, "on the aliases"),
+        ({"batch": (4,)}, "rank 0 has (rows, 1), and rank 1 has (4, rows, 1)"),
+        ({"dtype": torch.float16}, "on the dtype"),
+        ({"dtype": torch.int32}, "got int32"),
+        ({"grad": True}, "require gradients: rank 0 has [], and rank 1 has ['x']"),
+    ],
+)
+def test_every_rank_hears_of_a_disagreement_and_the_group_goes_on(ranks, odd, phrase):
+    for error in ranks.outcomes(3, call_with_one_odd_rank, odd):
+        assert isinstance(error, kernfold.Error)
+        assert phrase in str(error)
+    assert ranks.results(3, call_with_one_odd_rank, {}) == [[[9], [9]]] * 3
+
+
+def refusals(group):
+    x = torch.ones(2, 1)
+    with pytest.raises(kernfold.ArgumentError, match="no ranges"):
+        Genred("x*y", XY, group=group)(x, x, ranges=[None] * 6)
+    with pytest.raises(kernfold.FormulaError, match="reduces nothing"):
+        Genred("x*y", XY, "Dense", group=group)(x, x)
+    with pytest.raises(kernfold.FormulaError, match="no argument is indexed by j"):
+        Genred("x", XY[:1], axis=1, group=group)(x)
+    with pytest.raises(TypeError, match="argument 'y': expected a PyTorch tensor"):
+        Genred("x*y", XY, group=group)(x, x.numpy())
+    with pytest.raises(kernfold.ArgumentError, match="'y': expected a tensor on cpu"):
+        Genred("x*y", XY, group=group)(x, x.to("meta"))
+    with pytest.raises(TypeError, match="cannot be pickled"):
+        pickle.dumps(Genred("x*y", XY, group=group))
+    return True
+
+
+def test_what_cannot_be_distributed_is_refused(ranks):
+    assert ranks.results(2, refusals) == [True, True]
+    with pytest.raises(kernfold.ArgumentError, match="torchrun"):
+        pickle.loads(pickle.dumps(Genred("x*y", XY)))(column([1]), column([1]))
+
+
+def desert(group, how):
+    """Rank 1 leaves once the ranks have agreed, at its first kernel."""
+    from kernfold.distributed import _stages
+
+    def leave(*_):
+        if how == "dies":
+            os._exit(1)
+        raise MemoryError
+
+    if dist.get_rank(group) == 1:
+        _stages.launch = leave
+    began = time.monotonic()
+    with pytest.raises((kernfold.DeviceError, MemoryError)) as caught:
+        Genred("x*y", XY, group=group)(column([1]), column([1]))
+    return str(caught.value), time.monotonic() - began
+
+
+@pytest.mark.parametrize("how", ["dies", "fails"])
+def test_a_rank_that_leaves_gives_the_others_an_error_in_time(how, tmp_path):
+    with Ranks(4, tmp_path, seconds=4) as doomed:
+        first, _, *others = doomed.results(4, desert, how)
+    for message, seconds in [first, *others]:
+        assert "lost contact" in message
+        assert seconds < 7
+
+
+def test_nccl_with_one_rank(cuda, tmp_path):
+    dist.init_process_group("nccl", f"file://{tmp_path}/store", rank=0, world_size=1)
+    try:
+        args = [*(randn(n, dim, device=cuda) for n, dim in [(5, 3), (7, 3), (7, 1)]), 2.0]
+        assert_close(Genred(*GAUSS, axis=1)(*args), dense(*GAUSS, args))
+    finally:
+        dist.destroy_process_group()
+
+
+def test_the_example_under_torchrun():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    output = subprocess.check_output(
+        [
+            *(sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"),
+            *("--master-addr=127.0.0.1", f"--master-port={port}"),
+            Path(__file__).parents[2] / "examples/distributed_fit.py",
+        ],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""},
+        text=True,
+        timeout=200,
+    )
+    distances = [float(line.split()[-1]) for line in output.splitlines()]
+    assert distances[-1] < distances[0] / 10
