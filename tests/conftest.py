@@ -9,6 +9,7 @@ _OWN_CACHE = None
 if "KERNFOLD_TEST_CACHE_DIR" not in os.environ:
     _OWN_CACHE = os.environ["KERNFOLD_TEST_CACHE_DIR"] = tempfile.mkdtemp(prefix="kernfold-tests-")
 os.environ["KERNFOLD_CACHE_DIR"] = os.environ["KERNFOLD_TEST_CACHE_DIR"]
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # JAX shares the GPU with PyTorch
 
 
 def pytest_addoption(parser):

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
@@ -17,8 +18,10 @@ namespace {
 
 namespace nb = nanobind;
 
+using Messages = std::vector<std::pair<runtime::Level, std::string>>;
+
 /// The library logs on the thread that called it.
-thread_local std::vector<std::pair<runtime::Level, std::string>> messages;
+thread_local Messages messages;
 
 /// Paths and driver messages need not be UTF-8.
 nb::object decoded(const std::string& message) {
@@ -27,6 +30,25 @@ nb::object decoded(const std::string& message) {
 
 nb::object from_errors(const char* name) {
   return nb::module_::import_("kernfold._errors").attr(name);
+}
+
+void deliver(const Messages& list) {
+  for (const auto& [level, message] : list) {
+    const bool is_warning = level == runtime::Level::Warning;
+    if (!is_warning && runtime::settings().verbose)
+      std::fprintf(stderr, "kernfold: %s\n", message.c_str());
+    from_errors(is_warning ? "warn" : "inform")(decoded(message));
+  }
+}
+
+/// It interrupts unrelated code, which must not get a warning that was raised as an error.
+int deliver_posted(void* posted) {
+  try {
+    deliver(*std::unique_ptr<Messages>(static_cast<Messages*>(posted)));
+  } catch (nb::python_error& error) {
+    error.discard_as_unraisable("kernfold");
+  }
+  return 0;
 }
 
 }  // namespace
@@ -58,13 +80,15 @@ void hold_messages() {
 }
 
 void deliver_messages() {
-  if (messages.empty()) return;
-  for (const auto& [level, message] : std::exchange(messages, {})) {
-    const bool is_warning = level == runtime::Level::Warning;
-    if (!is_warning && runtime::settings().verbose)
-      std::fprintf(stderr, "kernfold: %s\n", message.c_str());
-    from_errors(is_warning ? "warn" : "inform")(decoded(message));
-  }
+  if (!messages.empty()) deliver(std::exchange(messages, {}));
+}
+
+void post_messages() {
+  if (messages.empty() || Py_IsInitialized() == 0) return;
+  auto* const posted = new Messages(std::exchange(messages, {}));
+  if (Py_AddPendingCall(deliver_posted, posted) == 0) return;
+  messages = std::move(*posted);  // Python's queue is full, so they go with the next ones
+  delete posted;
 }
 
 void translate_exceptions() {

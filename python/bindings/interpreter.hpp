@@ -28,6 +28,8 @@ class Unlocked {
 void hold_messages();
 /// Sends them to `warnings` and `logging`.
 void deliver_messages();
+/// From a thread that Python does not know: has the main thread deliver them soon.
+void post_messages();
 
 void translate_exceptions();
 

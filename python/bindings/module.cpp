@@ -19,6 +19,7 @@
 #include "structure.hpp"
 #include "tape.hpp"
 #include "views.hpp"
+#include "xla.hpp"
 
 namespace kernfold::python {
 namespace {
@@ -159,4 +160,5 @@ NB_MODULE(_core, module) {
   kernfold::python::bind_recipe(module);
   kernfold::python::bind_reduction(module);
   kernfold::python::bind_environment(module);
+  kernfold::python::bind_xla(module);
 }

@@ -1,4 +1,4 @@
-"""What NumPy and PyTorch spell differently, without importing PyTorch."""
+"""What NumPy, PyTorch, JAX and CuPy spell differently, without importing the last three."""
 
 import numbers
 import operator
@@ -11,7 +11,7 @@ import numpy as np
 from kernfold._errors import ArgumentError
 
 Array: TypeAlias = Any
-"""A NumPy array or a PyTorch tensor."""
+"""Of NumPy, PyTorch, JAX or CuPy."""
 
 
 def is_tensor(value: object) -> bool:
@@ -22,7 +22,24 @@ def is_tensor(value: object) -> bool:
 
 def is_array(value: object) -> bool:
     torch = sys.modules.get("torch")
-    return (torch is not None and isinstance(value, torch.Tensor)) or isinstance(value, np.ndarray)
+    if (torch is not None and isinstance(value, torch.Tensor)) or isinstance(value, np.ndarray):
+        return True
+    return is_jax(value) or is_cupy(value)
+
+
+def is_jax(value: object) -> bool:
+    """The module's name is asked first, since torch.compile cannot follow JAX's isinstance."""
+    jax = sys.modules.get("jax") if type(value).__module__.startswith("jax") else None
+    return jax is not None and isinstance(value, jax.Array)
+
+
+def is_jax_tracer(value: object) -> bool:
+    return is_jax(value) and isinstance(value, sys.modules["jax"].core.Tracer)
+
+
+def is_cupy(value: object) -> bool:
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(value, cupy.ndarray)
 
 
 def is_compiling() -> bool:
@@ -37,8 +54,12 @@ def is_autocasting() -> bool:
 
 
 def library_of(array: Array) -> Any:
-    """The module, for the functions that both libraries spell alike."""
-    return sys.modules["torch"] if is_tensor(array) else np
+    """The module, for the functions that all libraries spell alike."""
+    if is_tensor(array):
+        return sys.modules["torch"]
+    if is_jax(array):
+        return sys.modules["jax.numpy"]
+    return sys.modules["cupy"] if is_cupy(array) else np
 
 
 def dtype_name(dtype: object) -> str:
@@ -53,34 +74,49 @@ def converted(array: Array, dtype: str) -> Array:
 
 def array_like(like: Array, values: object) -> Array:
     """`values` in the library, dtype and device of `like`."""
-    return like.new_tensor(values) if is_tensor(like) else np.asarray(values, like.dtype)
+    if is_tensor(like):
+        return like.new_tensor(values)
+    return library_of(like).asarray(values, like.dtype)
 
 
 def on_host(values: object) -> Array:
-    """A NumPy array of the values, which waits for a tensor's GPU."""
-    tensor: Any = values
-    return tensor.numpy(force=True) if is_tensor(values) else np.asarray(values)
+    """A NumPy array of the values, which waits for their GPU."""
+    array: Any = values
+    if is_tensor(array):
+        return array.numpy(force=True)
+    if is_jax_tracer(array):
+        raise ArgumentError(
+            "ranges, pairs and indices cannot be traced by JAX; make them outside the function, "
+            "and close over them"
+        )
+    return array.get() if is_cupy(array) else np.asarray(array)
 
 
 def is_complex(array: Array) -> bool:
-    return bool(array.dtype.kind == "c" if isinstance(array, np.ndarray) else array.is_complex())
+    return bool(array.is_complex() if is_tensor(array) else array.dtype.kind == "c")
 
 
 def as_pairs(array: Array) -> Array:
     """(..., n) complex numbers as (..., 2n) real ones."""
-    if isinstance(array, np.ndarray):
-        return np.ascontiguousarray(array).view(array.real.dtype)
-    pairs = library_of(array).view_as_real(array.resolve_conj())
-    return pairs.flatten(-2) if array.ndim else pairs
+    library = library_of(array)
+    if is_tensor(array):
+        pairs = library.view_as_real(array.resolve_conj())
+        return pairs.flatten(-2) if array.ndim else pairs
+    if is_jax(array):
+        pairs = library.stack([array.real, array.imag], -1)
+        return sys.modules["jax"].lax.collapse(pairs, max(0, array.ndim - 1))
+    return library.ascontiguousarray(array).view(array.real.dtype)
 
 
 def as_complex(pairs: Array) -> Array:
     """(..., 2n) contiguous real numbers as (..., n) complex ones."""
     if pairs.dtype.itemsize < 4:
         pairs = converted(pairs, "float32")
-    if isinstance(pairs, np.ndarray):
-        return pairs.view(np.result_type(pairs.dtype, np.complex64))
-    return library_of(pairs).view_as_complex(pairs.unflatten(-1, (pairs.shape[-1] // 2, 2)))
+    if is_tensor(pairs):
+        return library_of(pairs).view_as_complex(pairs.unflatten(-1, (pairs.shape[-1] // 2, 2)))
+    if is_jax(pairs):
+        return sys.modules["jax"].lax.complex(pairs[..., 0::2], pairs[..., 1::2])
+    return pairs.view(np.result_type(pairs.dtype, np.complex64))
 
 
 def as_number(value: object, name: str, library: str) -> float:

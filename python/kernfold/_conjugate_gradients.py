@@ -1,4 +1,4 @@
-"""Conjugate gradients on NumPy arrays or PyTorch tensors, with all entries as one vector."""
+"""Conjugate gradients on arrays of any library, with all entries as one vector."""
 
 from __future__ import annotations
 

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from kernfold import _numpy
-from kernfold._arrays import is_tensor
+from kernfold import _dlpack, _numpy
+from kernfold._arrays import is_cupy, is_jax, is_tensor
 from kernfold._errors import ArgumentError
 from kernfold._options import Options, SpareAxes
 from kernfold._routine import Routine
+
+_PLAIN_TYPES = frozenset({np.ndarray, float, int})
 
 
 def run(
@@ -31,7 +33,12 @@ def run(
             break
         if is_tensor(argument):
             return _torch_adapter()(routine, args, options, out, spare_axes, argument)
-    return _numpy.run(routine, args, options, out, spare_axes)
+    if _PLAIN_TYPES.issuperset(map(type, args)):
+        return _numpy.run(routine, args, options, out, spare_axes)
+    args = [_dlpack.imported(argument) for argument in args]
+    targets = out and [_dlpack.imported(array) for array in out]
+    results = _other_adapter(args)(routine, args, options, targets, spare_axes)
+    return results if out is None else out
 
 
 def require_count(names: Sequence[str], args: Sequence[Any]) -> None:
@@ -53,6 +60,18 @@ def is_traced(args: Sequence[Any]) -> bool:
     if torch._C._is_tracing():
         raise ArgumentError("torch.jit.trace cannot record a reduction; use torch.export")
     return False
+
+
+def _other_adapter(args: Sequence[Any]) -> Callable[..., Sequence[Any]]:
+    if any(map(is_jax, args)):
+        from kernfold._jax import arguments
+
+        return arguments.run
+    if any(map(is_cupy, args)):
+        from kernfold import _cupy
+
+        return _cupy.run
+    return _numpy.run
 
 
 @functools.cache

@@ -95,9 +95,9 @@ class Genred:
         """Returns the result, or a tuple of them, in the arguments' library and on their device.
 
         Args:
-            args: NumPy arrays or PyTorch tensors, of shape (batch..., rows, dim) for an i or j
-                variable and (dim,) or (batch..., dim) for a parameter, which may be a number if
-                its dimension is 1.
+            args: arrays of NumPy, PyTorch, JAX or CuPy, of shape (batch..., rows, dim) for an i
+                or j variable and (dim,) or (batch..., dim) for a parameter, which may be a number
+                if its dimension is 1.
             backend: where host arrays are reduced: ``"auto"``, ``"CPU"`` or ``"GPU"``.
             device_id: the GPU for host arrays.
             ranges: the six arrays of a block-sparse mask.

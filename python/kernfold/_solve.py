@@ -7,12 +7,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from kernfold import _conjugate_gradients, _dispatch, _shapes
+from kernfold import _conjugate_gradients, _dispatch, _dlpack, _shapes
 from kernfold._arrays import (
     Array,
     dtype_name,
     is_array,
     is_compiling,
+    is_jax_tracer,
     is_tensor,
     library_of,
     wrong_type,
@@ -56,6 +57,11 @@ def solve(
     **controls: Any,
 ) -> Array:
     _dispatch.require_count(routine.names, args)
+    args = [_dlpack.imported(value) for value in args]
+    if any(map(is_jax_tracer, (alpha, *args))):
+        raise ArgumentError(
+            "JAX cannot trace this solver; use jax.scipy.sparse.linalg.cg on the matrix's product"
+        )
     system = System(routine, slot, options, Controls(**controls))
     if not is_array(args[slot]):
         raise wrong_type("the right-hand side", "an array", args[slot])

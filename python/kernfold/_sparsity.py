@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernfold import _core
-from kernfold._arrays import is_tensor
+from kernfold._arrays import is_tensor, on_host
 from kernfold._errors import ArgumentError
 
 Indices = NDArray[np.int64]
@@ -59,7 +59,7 @@ class _Recent(Generic[Made]):
 def _state(array: Any) -> Any:
     if is_tensor(array):
         return _tensors().state_of(array)
-    return None if array is None else np.asarray(array)
+    return None if array is None else on_host(array)
 
 
 def _is_stamp(state: Any) -> bool:

@@ -21,6 +21,7 @@ class CheckedRanges {
   CheckedRanges(std::optional<BlockList> by_i, std::optional<BlockList> by_j)
       : halves_{std::move(by_i), std::move(by_j)} {}
   static const CheckedRanges& of(const Ranges& ranges) { return *ranges.checked_; }
+  const std::array<std::optional<BlockList>, 2>& as_given() const { return halves_; }
 
   /// With `distinct`, intervals that overlap are merged.
   std::shared_ptr<const plan::Blocks> blocks(formulas::Category kept, bool distinct, int64_t rows,
@@ -47,6 +48,7 @@ class CheckedPairs {
  public:
   CheckedPairs(std::vector<int64_t> i, std::vector<int64_t> j);
   static const CheckedPairs& of(const PairList& pairs) { return *pairs.checked_; }
+  const std::array<std::vector<int64_t>, 2>& as_given() const { return lists_; }
 
   int64_t size() const { return std::ssize(lists_[0]); }
   /// Throws ArgumentError if an index of that kind is not below `rows`.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from kernfold import _dispatch
-from kernfold._arrays import Array, as_complex, as_integer, as_pairs, is_array, is_complex
+from kernfold._arrays import Array, as_complex, as_integer, as_pairs, is_array, is_complex, is_jax
 from kernfold._errors import ArgumentError, FormulaError
 from kernfold._lazy import graph, leaves, printing
 from kernfold._lazy.expression import Operand
@@ -176,7 +176,7 @@ def settings_of(
 
 
 def _real_view(out: Array) -> Array:
-    if not is_array(out) or not is_complex(out):
+    if not is_array(out) or is_jax(out) or not is_complex(out):
         return out
     flags = getattr(out, "flags", None)
     if not (flags.c_contiguous if flags else out.is_contiguous() and not out.is_conj()):

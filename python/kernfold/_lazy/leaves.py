@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from kernfold import _dlpack
 from kernfold._arrays import (
     Array,
     array_like,
@@ -16,6 +17,7 @@ from kernfold._arrays import (
     dtype_name,
     is_array,
     is_complex,
+    is_jax,
     wrong_type,
 )
 from kernfold._errors import ArgumentError
@@ -45,6 +47,8 @@ def wrap(x: Any, axis: int | None) -> Wrapped:
     if isinstance(x, tuple):
         return _symbol(x, axis)
     if not isinstance(x, list | numbers.Complex | np.bool_):
+        if _dlpack.is_foreign(x):
+            return _array(_dlpack.imported(x), axis)
         raise wrong_type("a lazy operand", "an array, a number or a list of numbers", x)
     _require_parameter(axis, "a number or a list")
     return _numbers(x if isinstance(x, list) else [x])
@@ -61,6 +65,8 @@ def _array(x: Array, axis: int | None) -> Wrapped:
     shape = tuple(x.shape)
     if len(shape) < 2:
         _require_parameter(axis, f"an array of shape {shape}" if axis is not None else "")
+        if not shape and is_jax(x) and x.weak_type and not is_complex(x):  # a number under jit
+            return Leaf("as is", x, PARAMETER, 1), 1, False, NO_FRAME
         return _leaf("as is", x, PARAMETER, shape[0] if shape else 1, None, None, ())
     if len(shape) == 2:
         if axis is None:
@@ -94,7 +100,11 @@ def _leaf(
     batch: tuple[int, ...],
 ) -> Wrapped:
     dtype = x.dtype
-    if dtype.kind == "f" if isinstance(x, np.ndarray) else dtype.is_floating_point:
+    if (
+        (dtype.kind == "f" or dtype.name == "bfloat16")
+        if isinstance(dtype, np.dtype)
+        else dtype.is_floating_point
+    ):
         return Leaf(form, x, category, dim), dim, False, (m, n, batch, dtype)
     if not is_complex(x):
         raise ArgumentError(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from kernfold import _dispatch, _solve
+from kernfold import _dispatch, _dlpack, _solve
 from kernfold._arrays import Array, is_array, wrong_type
 from kernfold._errors import ArgumentError, FormulaError
 from kernfold._lazy import graph, leaves, printing
@@ -48,7 +48,7 @@ class Matrix(Reductions):
 
     def __matmul__(self, v: Array, **kwargs: Any) -> Array:
         """The product with an array of shape (N,) or (batch..., N, E)."""
-        self._require_matrix("@", v)
+        v = self._factor(v)
         is_vector = v.ndim == 1
         columns = self._new(*leaves.rows_of(v[:, None] if is_vector else v, COLUMNS))
         out = kwargs.get("out")
@@ -62,7 +62,7 @@ class Matrix(Reductions):
 
     def __rmatmul__(self, v: Array) -> Array:
         """The product of an array of shape (M,) or (batch..., E, M) with this matrix."""
-        self._require_matrix("@", v)
+        v = self._factor(v)
         if v.ndim == 1:
             return (self.t() @ v[:, None]).squeeze(-1)
         return (self.t() @ v.swapaxes(-1, -2)).swapaxes(-1, -2)
@@ -78,14 +78,17 @@ class Matrix(Reductions):
     def _as_vector(self, result: Array) -> Array:
         return result.squeeze(-1)
 
-    def _require_matrix(self, operation: str, v: object) -> None:
+    def _factor(self, v: Any) -> Array:
+        """The other operand of @, checked."""
         if self._length != 1:
             raise FormulaError(
-                f"{operation} needs a matrix of scalars, got vectors of length {self._length}; "
+                f"@ needs a matrix of scalars, got vectors of length {self._length}; "
                 "sum their components first"
             )
-        if not is_array(v) or getattr(v, "ndim", 0) == 0:
-            raise wrong_type(f"the other operand of {operation}", "a vector or a matrix array", v)
+        v = _dlpack.imported(v)
+        if not is_array(v) or v.ndim == 0:
+            raise wrong_type("the other operand of @", "a vector or a matrix array", v)
+        return v
 
     def solve(self, other: Operand, var: Operand = None, call: bool = True, **kwargs: Any) -> Any:
         """Solves (self + alpha I) a = other by conjugate gradients; self is positive definite.
@@ -97,6 +100,7 @@ class Matrix(Reductions):
             call: if False, or if a variable is symbolic, the result is a lazy tensor to call.
             **kwargs: the options of `KernelSolve` and of its call.
         """
+        other = _dlpack.imported(other)
         is_vector = is_array(other) and other.ndim == 1
         if is_array(other) and other.ndim > 0:
             other = self._new(*leaves.rows_of(other[:, None] if is_vector else other, ROWS))

@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
+from kernfold import _batching
 from kernfold._arrays import wrong_type
 from kernfold._core import Step
 from kernfold._errors import ArgumentError
 from kernfold._options import Options, SpareAxes, without_spare_axes
 from kernfold._routine import PARAMETER, Routine
-from kernfold._torch import batching
 from kernfold._torch.launch import launch
 
 _LEADING = 2  # the inputs of _Reduce before the reduction's own arguments
@@ -196,7 +196,7 @@ class _Reduce(torch.autograd.Function):
     def vmap(
         info: Any, axes: tuple[Any, ...], routine: Routine, options: Options, *values: Any
     ) -> tuple[tuple[torch.Tensor, ...], int]:
-        results = batching.mapped(
+        results = _batching.mapped(
             lambda stacked: _all_results(routine, options, stacked),
             _with_saved(routine, values),
             values,

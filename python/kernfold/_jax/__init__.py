@@ -1,0 +1,1 @@
+"""The JAX adapter. It is imported by the first call that has a JAX array."""

@@ -1,0 +1,81 @@
+"""One custom call of XLA's, which bindings/xla.hpp describes. It has no derivative of its own."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from kernfold import _core, _shapes
+from kernfold._routine import Routine
+
+_TARGET = "kernfold_reduce"
+_COMPUTED, _INDEX = 1, 2  # as in Reduction.output_kinds
+
+for _platform, _handler in _core.xla_handlers().items():
+    jax.ffi.register_ffi_target(_TARGET, _handler, _platform)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The options of a call, equal whenever JAX can reuse what it compiled."""
+
+    backend: _core.Backend
+    gpu: int
+    ranges: _core.Ranges | None
+    pairs: _core.PairList | None
+    pair_indices: Sequence[Any] = dataclasses.field(compare=False, repr=False)
+
+    @property
+    def pair_count(self) -> int | None:
+        return len(self.pair_indices[0]) if self.pair_indices else None
+
+
+def result_types(
+    routine: Routine, settings: Settings, arrays: Sequence[Any]
+) -> list[tuple[_shapes.Shape, Any]]:
+    dtype = arrays[0].dtype
+    others = {_COMPUTED: jnp.promote_types(dtype, jnp.float32), _INDEX: jnp.result_type(int)}
+    shapes = _shapes.output_shapes(routine, [array.shape for array in arrays], settings.pair_count)
+    return [
+        (shape, others.get(element, dtype))
+        for shape, (_, element, _) in zip(shapes, routine.core.output_kinds(), strict=True)
+    ]
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def launch(routine: Routine, settings: Settings, *arrays: jax.Array) -> list[jax.Array]:
+    buffers = [
+        jax.ShapeDtypeStruct((*shape, 2), jnp.int32)
+        if _is_index(dtype)
+        else jax.ShapeDtypeStruct(shape, dtype)
+        for shape, dtype in result_types(routine, settings, arrays)
+    ]
+    words = _core.xla_options(settings.backend, settings.gpu, settings.ranges, settings.pairs)
+    results = jax.ffi.ffi_call(_TARGET, buffers)(
+        *(_as_words(array) if _is_index(array.dtype) else array for array in arrays),
+        recipe=_core.xla_recipe(routine.core),
+        options=np.array(words, np.int64),
+    )
+    return [_from_words(result) if _is_index(result.dtype) else result for result in results]
+
+
+def _is_index(dtype: Any) -> bool:
+    return bool(dtype.kind == "i")
+
+
+def _as_words(indices: jax.Array) -> jax.Array:
+    if indices.dtype.itemsize == 8:
+        return jax.lax.bitcast_convert_type(indices, jnp.int32)
+    return jnp.stack([indices, indices >> 31], -1)
+
+
+def _from_words(words: jax.Array) -> jax.Array:
+    if jnp.result_type(int).itemsize == 8:
+        return jax.lax.bitcast_convert_type(words, jnp.int64)
+    return words[..., 0]
