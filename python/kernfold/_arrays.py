@@ -28,9 +28,7 @@ def is_array(value: object) -> bool:
 
 
 def is_jax(value: object) -> bool:
-    """The module's name is asked first, since torch.compile cannot follow JAX's isinstance."""
-    jax = sys.modules.get("jax") if type(value).__module__.startswith("jax") else None
-    return jax is not None and isinstance(value, jax.Array)
+    return "jax" in sys.modules and _is_instance(value, "jax", "Array")
 
 
 def is_jax_tracer(value: object) -> bool:
@@ -38,8 +36,15 @@ def is_jax_tracer(value: object) -> bool:
 
 
 def is_cupy(value: object) -> bool:
-    cupy = sys.modules.get("cupy")
-    return cupy is not None and isinstance(value, cupy.ndarray)
+    return "cupy" in sys.modules and _is_instance(value, "cupy", "ndarray")
+
+
+def _is_instance(value: object, module: str, name: str) -> bool:
+    """False in what torch.compile traces, since it cannot follow these libraries' classes."""
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.compiler.is_dynamo_compiling():
+        return False
+    return isinstance(value, getattr(sys.modules[module], name, ()))
 
 
 def is_compiling() -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from kernfold import _shapes
-from kernfold._arrays import Array, is_array, library_of
+from kernfold._arrays import Array, is_array, is_tensor, library_of
 from kernfold._routine import Routine
 
 
@@ -41,4 +41,8 @@ def mapped(
 
 
 def _mapped_axis_first(array: Array, axis: int | None) -> Array:
-    return array[None] if axis is None else library_of(array).moveaxis(array, axis, 0)
+    if axis is None:
+        return array[None]
+    if is_tensor(array):  # its moveaxis has no rule for an outer vmap
+        return array.movedim(axis, 0)
+    return library_of(array).moveaxis(array, axis, 0)
