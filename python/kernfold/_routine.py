@@ -68,6 +68,16 @@ class Routine:
             routine = routine.then(step, routine.positions_of(names), routine.real_outputs)
         return routine
 
+    def for_wider_arguments(self) -> Routine:
+        """The same without a narrow accumulator, which only describes the arguments as given."""
+        description = self.description
+        if description is None or description.accumulator in (None, "float64"):
+            return self
+        routine = routine_for(description._replace(accumulator=None))
+        for step in self.steps:
+            routine = routine.then(*step)
+        return routine
+
     def positions_of(self, names: Sequence[str]) -> tuple[int, ...]:
         for name in names:
             if name not in self.names:

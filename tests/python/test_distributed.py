@@ -233,6 +233,38 @@ def test_every_rank_hears_of_a_disagreement_and_the_group_goes_on(ranks, odd, ph
     assert ranks.results(3, call_with_one_odd_rank, {}) == [[[9], [9]]] * 3
 
 
+def differentiate_in_different_orders(group):
+    x, routine = column([1]).requires_grad_(), Genred("x*y", XY, axis=0, group=group)
+    losses = [routine(x, column([y])).sum() for y in (1, 100)]
+    with pytest.raises(kernfold.ArgumentError, match="on the call to differentiate"):
+        losses[dist.get_rank(group)].backward(retain_graph=True)
+    return [torch.autograd.grad(loss, x)[0].item() for loss in losses]
+
+
+def test_backward_passes_of_calls_that_look_alike_are_not_mixed(ranks):
+    assert ranks.results(2, differentiate_in_different_orders) == [[2, 200]] * 2
+
+
+def scaled(group, x, scale):
+    routine = Genred("x*y*s", [*XY, "s=Pm(1)"], axis=1, group=group)
+    return routine(x, torch.ones(1, 1), scale).item()
+
+
+def test_one_ranks_odd_number_or_layout_leaves_nobody_waiting(ranks):
+    def outcomes(*each):
+        return ranks.outcomes(2, on_each_rank, scaled, each)
+
+    one = torch.ones(1, 1)
+    assert outcomes((one, one[0]), (one, 1e39)) == [2, inf]
+    assert outcomes((one, one[0, 0]), (one, 3)) == [2, 6]
+    for error in outcomes((one, 1), (one.to_sparse(), 1)):
+        assert "expected a dense tensor" in str(error)
+
+
+def on_each_rank(group, function, arguments):
+    return function(group, *arguments[dist.get_rank(group)])
+
+
 def refusals(group):
     x = torch.ones(2, 1)
     with pytest.raises(kernfold.ArgumentError, match="no ranges"):

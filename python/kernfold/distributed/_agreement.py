@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 import json
 from collections.abc import Iterator
 
@@ -14,15 +15,26 @@ Facts = dict[str, str]
 """What must be the same on every rank, each under the name that an error gives it."""
 
 _FAILED = -1  # in place of a digest
+_numbers = itertools.count(1)
 
 
-def row_counts(ring: Ring, facts: Facts, own: tuple[int, int]) -> list[tuple[int, int]]:
-    """Each rank's numbers of i and j rows. Every rank raises if the facts differ on any."""
-    digest = int.from_bytes(hashlib.sha256(json.dumps(facts).encode()).digest()[:7], "little")
-    headers = ring.gather_integers([digest, *own])
-    if any(header[0] != digest for header in headers):
-        raise ArgumentError(_first_difference(ring.gather_objects(facts)))
-    return [(m, n) for _, m, n in headers]
+class Call:
+    """One forward call, with all its derivatives."""
+
+    def __init__(self, ring: Ring, facts: Facts) -> None:
+        self.ring = ring
+        self._facts = facts
+        self._number = 0  # rank 0's, once agreed: it tells apart calls that look alike
+
+    def row_counts(self, facts: Facts, own: tuple[int, int]) -> list[tuple[int, int]]:
+        """Each rank's numbers of i and j rows. Every rank raises if the facts differ on any."""
+        facts = self._facts | facts | {"call to differentiate": f"number {self._number}"}
+        digest = int.from_bytes(hashlib.sha256(json.dumps(facts).encode()).digest()[:7], "little")
+        headers = self.ring.gather_integers([digest, self._number or next(_numbers), *own])
+        if any(header[0] != digest for header in headers):
+            raise ArgumentError(_first_difference(self.ring.gather_objects(facts)))
+        self._number = headers[0][1]
+        return [(m, n) for _, _, m, n in headers]
 
 
 @contextlib.contextmanager
@@ -31,7 +43,7 @@ def telling_the_others(ring: Ring) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        ring.gather_integers([_FAILED, 0, 0])
+        ring.gather_integers([_FAILED, 0, 0, 0])
         ring.gather_objects(str(error))
         raise
 

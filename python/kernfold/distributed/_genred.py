@@ -58,30 +58,30 @@ class Genred(_genred.Genred):
             local_options = call_options(backend, device_id, None, None)
             args = autograd.autocast(args)
             like = _checked(self._parsed(), args)
-        # Shards are merged after their results are rounded, so those must lose nothing.
-        least = torch.float64 if self.reduction_op == "Prod" else torch.float32
-        wide = torch.promote_types(like.dtype, least)
-        tensors = [
-            value.to(wide) if torch.is_tensor(value) else like.new_full((1,), value, dtype=wide)
-            for value in args
-        ]
+            # Shards are merged after their results are rounded, so those must lose nothing.
+            least = torch.float64 if self.reduction_op == "Prod" else torch.float32
+            wide = torch.promote_types(like.dtype, least)
+            tensors = [
+                value.to(wide)
+                if torch.is_tensor(value)
+                else like.new_full((), value, dtype=torch.float64).to(wide)  # it may overflow
+                for value in args
+            ]
         varied = [
             name
             for name, tensor in zip(routine.names, tensors, strict=True)
             if tensor.requires_grad and torch.is_grad_enabled()
         ]
         facts = {"dtype": str(like.dtype), "arguments that require gradients": str(varied)}
-        operator = functools.partial(_stages.run, ring, facts, local_options)
+        call = _agreement.Call(ring, facts)
+        operator = functools.partial(_stages.run, call, local_options)
         results = autograd.apply(routine, Options(operator=operator), tensors)
         return [
             result.to(like.dtype) if result.is_floating_point() else result for result in results
         ]
 
     def _for_wide_arguments(self) -> Routine:
-        description = self._description
-        if description.accumulator != "float64":
-            description = description._replace(accumulator=None)
-        root = routine_for(description)
+        root = routine_for(self._description).for_wider_arguments()
         if root.core.output_kinds()[0][0] == PAIR:
             raise FormulaError(
                 f"{self.reduction_op} reduces nothing, so there is nothing to distribute; "
@@ -120,6 +120,8 @@ def _checked(routine: Routine, args: Sequence[Any]) -> torch.Tensor:
     routine.core.check(described(args), None)
     first, like = next(iter(tensors.items()))
     for name, tensor in tensors.items():
+        if tensor.layout != torch.strided:
+            raise ArgumentError(f"argument '{name}': expected a dense tensor; call to_dense")
         if tensor.device != like.device:
             raise ArgumentError(
                 f"argument '{name}': expected a tensor on {like.device}, like '{first}', "

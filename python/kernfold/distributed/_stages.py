@@ -23,8 +23,7 @@ from kernfold.distributed._ring import Ring
 
 
 def run(
-    ring: Ring,
-    facts: _agreement.Facts,
+    call: _agreement.Call,
     options: Options,
     routine: Routine,
     tensors: Sequence[torch.Tensor],
@@ -32,10 +31,8 @@ def run(
     assert routine.description is not None
     shapes = [tuple(tensor.shape) for tensor in tensors]
     rows = {c: s[-2] for c, s in zip(routine.categories, shapes, strict=True) if c != PARAMETER}
-    counts = _agreement.row_counts(
-        ring, facts | _facts_of(routine, shapes), (rows.get(ROWS, 1), rows.get(COLUMNS, 1))
-    )
-    shards = _Shards(ring, counts, routine.description.axis, options, tensors[0])
+    counts = call.row_counts(_facts_of(routine, shapes), (rows.get(ROWS, 1), rows.get(COLUMNS, 1)))
+    shards = _Shards(call.ring, counts, routine.description.axis, options, tensors[0])
     slots = dict(zip(routine.core.input_slots(), tensors, strict=True))
     for number in range(len(routine.core.stages())):
         slots |= shards.reduce(routine, number, slots)
@@ -61,7 +58,7 @@ def _facts_of(routine: Routine, shapes: Sequence[_shapes.Shape]) -> _agreement.F
     facts = {name: repr(value) for name, value in routine.description._asdict().items()}
     facts["derivative"] = str([(step.name.lower(), *rest) for step, *rest in routine.steps])
     for name, category, shape in zip(routine.names, routine.categories, shapes, strict=True):
-        sizes = shape if category == PARAMETER else (*shape[:-2], "rows", shape[-1])
+        sizes = (shape or (1,)) if category == PARAMETER else (*shape[:-2], "rows", shape[-1])
         facts[f"shape of '{name}'"] = f"({', '.join(map(str, sizes))})"
     return facts
 
