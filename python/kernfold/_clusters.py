@@ -6,7 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from kernfold._arrays import Array, array_like, converted, dtype_name, is_tensor, library_of
+from kernfold._arrays import (
+    Array,
+    array_like,
+    converted,
+    dtype_name,
+    is_tensor,
+    library_of,
+    wrong_type,
+)
 from kernfold._errors import ArgumentError
 
 
@@ -15,6 +23,7 @@ def grid_cluster(x: Array, size: Any) -> Array:
 
     The labels number the occupied cells from 0, in lexicographic order.
     """
+    _require_supported(x, "x")
     library = library_of(x)
     if x.ndim != 2:
         raise ArgumentError(f"x: expected shape (points, dim), got {tuple(x.shape)}")
@@ -33,6 +42,7 @@ def grid_cluster(x: Array, size: Any) -> Array:
 
 def sort_clusters(x: Any, lab: Array) -> tuple[Any, Array]:
     """The array `x`, or each of a tuple or list, in the order of the labels; and the labels."""
+    _require_supported(lab, "lab")
     labels = lab.reshape(-1)
     order = labels.argsort(stable=True) if is_tensor(labels) else labels.argsort(kind="stable")
     arrays = x if isinstance(x, tuple | list) else [x]
@@ -83,6 +93,7 @@ def _ranks(values: Array) -> Array:
 
 
 def _counts(labels: Array) -> Array:
+    _require_supported(labels, "lab")
     if "int" not in dtype_name(labels.dtype) or (labels < 0).any():
         raise ArgumentError("lab: expected integer labels of 0 or more")
     return library_of(labels).bincount(converted(labels.reshape(-1), "int64"))
@@ -101,6 +112,11 @@ def _sums(values: Array, labels: Array, count: int) -> Array:
 def _real_dtype(array: Array) -> str:
     name = dtype_name(array.dtype)
     return name if "float" in name else "float64"
+
+
+def _require_supported(array: Array, name: str) -> None:
+    if not isinstance(array, np.ndarray) and not is_tensor(array):
+        raise wrong_type(name, "a NumPy array or a PyTorch tensor", array)
 
 
 def _require_labelled(array: Array, labels: Array, name: str) -> None:

@@ -36,9 +36,7 @@ def run(
     if _PLAIN_TYPES.issuperset(map(type, args)):
         return _numpy.run(routine, args, options, out, spare_axes)
     args = [_dlpack.imported(argument) for argument in args]
-    targets = out and [_dlpack.imported(array) for array in out]
-    results = _other_adapter(args)(routine, args, options, targets, spare_axes)
-    return results if out is None else out
+    return _other_adapter(args)(routine, args, options, out, spare_axes)
 
 
 def require_count(names: Sequence[str], args: Sequence[Any]) -> None:

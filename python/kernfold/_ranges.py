@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kernfold._arrays import Array, as_integer, converted, dtype_name, library_of, on_host
+from kernfold._arrays import Array, as_integer, converted, dtype_name, is_jax, library_of, on_host
 from kernfold._errors import ArgumentError
 
 Ranges = tuple[Array, Array, Array, Array, Array, Array]
@@ -22,6 +22,8 @@ def from_matrix(ranges_i: Array, ranges_j: Array, keep: Array) -> Ranges:
 
     `ranges_i` and `ranges_j` hold each block's [start, end), as `cluster_ranges` gives them.
     """
+    if is_jax(keep):  # its integers may have 32 bits, and ranges are read on the host
+        ranges_i, ranges_j, keep = map(on_host, (ranges_i, ranges_j, keep))
     expected = (len(ranges_i), len(ranges_j))
     if tuple(keep.shape) != expected or dtype_name(keep.dtype) != "bool":
         raise ArgumentError(

@@ -13,6 +13,7 @@ from kernfold._arrays import (
     dtype_name,
     is_array,
     is_compiling,
+    is_jax,
     is_jax_tracer,
     is_tensor,
     library_of,
@@ -58,7 +59,8 @@ def solve(
 ) -> Array:
     _dispatch.require_count(routine.names, args)
     args = [_dlpack.imported(value) for value in args]
-    if any(map(is_jax_tracer, (alpha, *args))):
+    # Inside jit, even what is computed from concrete arrays is traced.
+    if any(is_jax(value) and is_jax_tracer(-value) for value in (alpha, *args)):
         raise ArgumentError(
             "JAX cannot trace this solver; use jax.scipy.sparse.linalg.cg on the matrix's product"
         )

@@ -85,7 +85,7 @@ def test_a_chain_may_be_longer_than_the_recursion_limit():
         (lambda: Vi(0, 0), ValueError, "dim >= 1"),
         (lambda: Vi(np.ones((2, 1))) + Vi(np.ones((3, 1))), ValueError, "rows, 2 and 3"),
         (lambda: Pm(np.ones(1)) + np.ones(1, np.float32), ValueError, "float64 and float32"),
-        (lambda: Pm(np.ones(1)) + torch.ones(1), ValueError, "mix NumPy"),
+        (lambda: Pm(np.ones(1)) + torch.ones(1), ValueError, "mix PyTorch"),
         (lambda: LazyTensor(np.ones((2, 1, 1, 1))) + np.ones((3, 1, 1, 1)), ValueError, "batch"),
     ],
 )

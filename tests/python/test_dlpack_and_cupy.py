@@ -8,7 +8,7 @@ import torch
 from support import GAUSS, XY, assert_close, dense, genred, randn
 
 import kernfold
-from kernfold import Vi, Vj
+from kernfold import LazyTensor, Vi, Vj
 
 
 class Foreign:
@@ -37,9 +37,14 @@ def test_any_producer_is_read_in_place(device, request):
     K = (-g * Vi(Foreign(x)).sqdist(Vj(Foreign(y)))).exp()
     x += 1
     assert_close(torch.from_dlpack(K @ Foreign(b)), dense(*GAUSS, args))
-    out = Foreign(target := x.new_zeros(5, 1))
-    assert genred(*GAUSS)(*map(Foreign, args[:3]), g, out=out) is out
-    assert_close(target, dense(*GAUSS, args))
+    with pytest.raises(TypeError, match=r"out: expected a .*Py array"):
+        K.__matmul__(Foreign(b[:, 0]), out=Foreign(x.new_zeros(5)))
+
+
+def test_batch_axes_of_a_producer_in_a_symbolic_call():
+    scales, ones = np.array([1.0, 10.0]).reshape(2, 1, 1, 1), Foreign(np.ones((3, 2, 1, 1)))
+    result = (Vi(0, 1) * Vj(1, 1) * LazyTensor(scales)).sum(-2)(ones, ones)
+    assert result.squeeze().tolist() == [[1, 10]] * 3
 
 
 def test_a_producer_that_cannot_be_read_is_explained(monkeypatch):

@@ -195,6 +195,62 @@ def test_a_product_is_a_linear_operator(x64):
     assert_close((-lazy_distances(x, x)).exp().solve(b, alpha=1, eps=1e-13), directly(x))
 
 
+LINEAR = {
+    "sum": (lambda x, v: (-lazy_distances(x, x + 1)).exp() @ v, jnp.exp),
+    "mean": (
+        lambda x, v: ((-lazy_distances(x, x + 1)).exp() * Vj(v)).mean(1),
+        lambda logits: jnp.exp(logits) / len(logits),
+    ),
+    "softmax": (
+        lambda x, v: (-lazy_distances(x, x + 1)).sumsoftmaxweight(Vj(v), 1),
+        jax.nn.softmax,
+    ),
+}
+
+
+@pytest.mark.parametrize("case", LINEAR)
+def test_derivatives_of_a_product_are_linear_operators_too(x64, case):
+    x, b = normal(5, 2), normal(5, 2)[::-1]
+    lazy, matrix = LINEAR[case]
+
+    def transposes(f):
+        operators = [
+            lambda v: jax.jvp(lambda x: f(x, v), (x,), (b,))[1],
+            lambda v: jax.jvp(f, (x, v), (b, 2 * v))[1],
+            lambda v: jax.vjp(lambda x: f(x, v), x)[1](b)[0],
+        ]
+        return [jax.linear_transpose(operator, b)(b) for operator in operators]
+
+    assert_close(transposes(lazy), transposes(lambda x, v: matrix(-distances(x, x + 1)) @ v))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_numbers_are_not_rounded_to_16_bits(x64, dtype):
+    x, eps = jnp.array([[0], [100], [300]], dtype), float(jnp.finfo(dtype).eps)
+    exact = np.float64(x)
+
+    def results(large, tenth):
+        sums = (lazy_distances(x, x) / large).sum(1, dtype_acc=dtype)
+        return sums, (Vi(x) * tenth).cos().sum(1)
+
+    for actual in results(1e5, 0.1), jax.jit(results)(1e5, 0.1):
+        assert {result.dtype for result in actual} == {x.dtype}
+        expected = (distances(exact, exact) / 1e5).sum(1)[:, None], np.cos(exact / 10)
+        np.testing.assert_allclose(np.float64(actual), expected, rtol=eps)
+    gradient = jax.grad(lambda x: (Vi(x) * Vj(x)).pairs([1], [2], dtype_acc=dtype).sum())(x)
+    assert gradient.tolist() == [[0], [300], [100]]
+
+
+def test_strict_promotion_and_a_traced_complex_number(x64):
+    x = normal(4, 1, dtype="float32")
+    product = jax.jit(lambda z: (Vi(x) * Vj(x) * z).sum(1))(0.5 + 2j)
+    assert product.dtype == "complex64"
+    assert_close(product, x * x.sum() * (0.5 + 2j), 1e-6)
+    with jax.numpy_dtype_promotion("strict"):
+        y = normal(4, 1)
+        assert_close(jax.grad(lambda y: (Vi(y) * Vj(y)).pairs([0], [0]).sum())(y)[0], 2 * y[0])
+
+
 def test_numpy_arrays_lists_and_slices_beside_jax_arrays(x64):
     x, y = normal(4, 9), np.ones((5, 9))
     K = (Vi(x) * Vj(y) * list(range(9))).sum(-1)[np.array([3, 0]), 1:]
@@ -221,6 +277,8 @@ def test_refusals(x64):
             lambda: jax.jit(lambda i: (Vi(x) * Vj(x)).pairs(i, i))(PAIRS[0]),
         ),
         (ValueError, "linalg.cg", lambda: jax.jit((Vi(x) * Vj(x)).solve)(x)),
+        (ValueError, "linalg.cg", jax.jit(lambda: (Vi(x) * Vj(x)).solve(x))),
+        (TypeError, "x: expected a NumPy array or a", lambda: kernfold.grid_cluster(x, 1)),
         (
             Exception,
             "kernfold: .*ranges_i",
@@ -258,6 +316,13 @@ for f in (routine, sharded(check_vma=False)):
     np.testing.assert_allclose(gradient, np.cos(x * x.T) @ x, rtol=1e-6)
 with pytest.raises(kernfold.ArgumentError, match="check_vma=False"):
     sharded()(spread, x)
+if hasattr(jax.sharding, "reshard"):
+    typed = jax.make_mesh((2,), ("rows",), axis_types=(jax.sharding.AxisType.Explicit,))
+    spread = jax.device_put(x, NamedSharding(typed, P("rows")))
+    with jax.set_mesh(typed):
+        gradient = jax.grad(lambda y: routine(x, y).sum())(spread)
+    assert gradient.sharding.is_equivalent_to(spread.sharding, 2)
+    np.testing.assert_allclose(gradient, np.cos(x * x.T) @ x, rtol=1e-6)
 """
 
 

@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kernfold._arrays import as_number, described, on_host
+from kernfold._arrays import as_number, on_host
 from kernfold._errors import ArgumentError
-from kernfold._jax.launch import Settings
+from kernfold._jax.launch import Settings, at_least_float32, result_types
 from kernfold._jax.primitive import Call
 from kernfold._options import Options, SpareAxes, without_spare_axes
 from kernfold._routine import PARAMETER, Routine
@@ -26,18 +26,27 @@ def run(
 ) -> Sequence[Any]:
     if out is not None:
         raise ArgumentError("out: JAX arrays cannot be written to; use the returned array")
-    arrays = _with_one_dtype(
-        [
-            _array_or_number(value, name)
-            for value, name in zip(without_spare_axes(args, spare_axes), routine.names, strict=True)
-        ]
-    )
-    routine.core.check(described(arrays), options.pairs)
-    for array, name, category in zip(arrays, routine.names, routine.categories, strict=True):
-        _require_supported(array, name, category)
+    values = [
+        _array_or_number(value, name)
+        for value, name in zip(without_spare_axes(args, spare_axes), routine.names, strict=True)
+    ]
+    dtype = next((value.dtype for value in values if not _adapts(value)), jnp.result_type(float))
+    arrays = [jax.ShapeDtypeStruct(np.shape(v), dtype if _adapts(v) else v.dtype) for v in values]
+    routine.core.check([(array.shape, array.dtype.name) for array in arrays], options.pairs)
     indices = [on_host(each) for each in options.pair_indices]
     settings = Settings(options.backend, options.gpu, options.ranges, options.pairs, indices)
-    return Call(routine, settings)(*arrays)
+    for value, name, category in zip(values, routine.names, routine.categories, strict=True):
+        if not isinstance(value, float):
+            _require_supported(value, name, category)
+
+    # XLA passes numbers as arrays of the call's dtype, and 16 bits would round them.
+    computed = at_least_float32(dtype) if any(map(_adapts, values)) else dtype
+    operands = [_replicated(jnp.asarray(value, computed)) for value in values]
+    if computed == dtype:
+        return Call(routine, settings)(*operands)
+    results = Call(routine.for_wider_arguments(), settings)(*operands)
+    types = result_types(routine, settings, arrays)
+    return [result.astype(own) for result, (_, own) in zip(results, types, strict=True)]
 
 
 def _array_or_number(value: Any, name: str) -> Any:
@@ -48,14 +57,17 @@ def _array_or_number(value: Any, name: str) -> Any:
     return as_number(value, name, "a JAX array")
 
 
-def _with_one_dtype(values: Sequence[Any]) -> list[jax.Array]:
-    """As everywhere in JAX, numbers and weakly typed arrays take the dtype of the others."""
+def _adapts(value: Any) -> bool:
+    """As everywhere in JAX, numbers and weakly typed arrays suit the dtype of the others."""
+    return isinstance(value, float) or (value.weak_type and value.dtype.kind != "c")
 
-    def adapts(value: Any) -> bool:
-        return isinstance(value, float) or (value.weak_type and value.dtype.kind != "c")
 
-    dtype = next((value.dtype for value in values if not adapts(value)), jnp.result_type(float))
-    return [jnp.asarray(value, dtype) if adapts(value) else value for value in values]
+def _replicated(array: jax.Array) -> Any:
+    """XLA would gather it anyway. Where the type holds the sharding, JAX must see that happen."""
+    sharding = jax.typeof(array).sharding
+    if not any(sharding.spec) or not hasattr(jax.sharding, "reshard"):
+        return array
+    return jax.sharding.reshard(array, sharding.update(spec=jax.sharding.PartitionSpec()))
 
 
 def _require_supported(array: jax.Array, name: str, category: int) -> None:

@@ -36,11 +36,16 @@ class Settings:
         return len(self.pair_indices[0]) if self.pair_indices else None
 
 
+def at_least_float32(dtype: Any) -> Any:
+    """Not by promotion, which a program may have forbidden."""
+    return dtype if dtype.itemsize >= 4 else np.dtype(np.float32)
+
+
 def result_types(
     routine: Routine, settings: Settings, arrays: Sequence[Any]
 ) -> list[tuple[_shapes.Shape, Any]]:
     dtype = arrays[0].dtype
-    others = {_COMPUTED: jnp.promote_types(dtype, jnp.float32), _INDEX: jnp.result_type(int)}
+    others = {_COMPUTED: at_least_float32(dtype), _INDEX: jnp.result_type(int)}
     shapes = _shapes.output_shapes(routine, [array.shape for array in arrays], settings.pair_count)
     return [
         (shape, others.get(element, dtype))

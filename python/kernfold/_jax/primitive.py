@@ -17,7 +17,7 @@ from jax.interpreters import ad, batching, mlir
 
 from kernfold import _batching
 from kernfold._core import Step
-from kernfold._jax.launch import Settings, launch, result_types
+from kernfold._jax.launch import Settings, at_least_float32, launch, result_types
 from kernfold._routine import PARAMETER, Routine
 
 _primitive: Any = Primitive("kernfold")
@@ -51,7 +51,9 @@ def _evaluate(*operands: Any, call: Call) -> Any:
 
 def _types(*operands: Any, call: Call) -> list[Any]:
     types = result_types(call.with_saved(operands), call.settings, operands)
-    return [jax.core.ShapedArray(shape, dtype) for shape, dtype in types]
+    mesh = max((operand.sharding.mesh for operand in operands), key=lambda mesh: mesh.size)
+    replicated = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
+    return [jax.core.ShapedArray(shape, dtype, sharding=replicated) for shape, dtype in types]
 
 
 def _jvp(
@@ -77,24 +79,25 @@ def _jvp(
 
 
 def _transpose(cotangents: Sequence[Any], *operands: Any, call: Call) -> list[Any]:
-    linear = [k for k, operand in enumerate(operands) if ad.is_undefined_primal(operand)]
-    if call.tangent_of is None:  # a reduction that the user knows to be linear
-        routine, inputs, outputs = call.routine, linear, tuple(range(len(cotangents)))
-    else:
+    count = len(call.routine.names)
+    linear = [k for k in range(count) if ad.is_undefined_primal(operands[k])]
+    if call.tangent_of is not None and all(k >= len(call.tangent_of.names) for k in linear):
         routine, varied = call.tangent_of, call.routine.steps[-1][1]
         inputs, outputs = [varied[k - len(routine.names)] for k in linear], routine.real_outputs
+    else:  # the user knows it to be linear, so its gradient is the same everywhere
+        routine, inputs, outputs = call.routine, linear, tuple(range(len(cotangents)))
     upstreams = {
         k: jax.lax.collapse(cotangent, cotangent.ndim - len(routine.trailing_shapes[k]))
         for k, cotangent in zip(outputs, cotangents, strict=True)
         if type(cotangent) is not ad.Zero
     }
     transposed = [None] * len(operands)
-    if upstreams:
+    if upstreams and linear:
         args = [
             jnp.zeros(operand.aval.shape, operand.aval.dtype) if k in linear else operand
             for k, operand in enumerate(operands[: len(routine.names)])
         ]
-        saved = operands[len(call.routine.names) :]
+        saved = () if any(map(ad.is_undefined_primal, operands[count:])) else operands[count:]
         gradients = _gradients(routine, call.settings, tuple(inputs), args, upstreams, saved)
         for k, gradient in zip(linear, gradients, strict=True):
             transposed[k] = gradient
@@ -109,15 +112,16 @@ def _gradients(
     upstreams: dict[int, Any],
     saved: Sequence[Any],
 ) -> list[Any]:
-    reverse = Call(routine.then(Step.REVERSE, inputs, tuple(upstreams)), settings)
+    reverse = routine.then(Step.REVERSE, inputs, tuple(upstreams))
     if not settings.pair_indices:
-        return reverse(*args, *upstreams.values(), *saved)
+        return Call(reverse, settings)(*args, *upstreams.values(), *saved)
     # The gradients of listed pairs are added here, so 16 bits would round each term.
-    wide = jnp.promote_types(args[0].dtype, jnp.float32)
+    wide = at_least_float32(args[0].dtype)
+    per_pair = Call(reverse.for_wider_arguments(), settings)(
+        *(array.astype(wide) for array in (*args, *upstreams.values()))
+    )
     gradients = []
-    for k, gradient in zip(
-        inputs, reverse(*(a.astype(wide) for a in (*args, *upstreams.values()))), strict=True
-    ):
+    for k, gradient in zip(inputs, per_pair, strict=True):
         if routine.categories[k] < PARAMETER:
             rows = settings.pair_indices[routine.categories[k]]
             gradient = jnp.zeros(args[k].shape, wide).at[..., rows, :].add(gradient)

@@ -234,7 +234,7 @@ def _broadcast_batch(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[i
 
 def _common_dtype(first: Any, second: Any) -> Any:
     if isinstance(first, np.dtype) != isinstance(second, np.dtype):
-        raise ArgumentError("the operands mix NumPy arrays and PyTorch tensors; convert one")
+        raise ArgumentError("the operands mix PyTorch tensors and other arrays; convert one")
     if dtype_name(first) == dtype_name(second):
         return first
     if not isinstance(first, np.dtype) and is_autocasting():

@@ -65,8 +65,9 @@ def _array(x: Array, axis: int | None) -> Wrapped:
     shape = tuple(x.shape)
     if len(shape) < 2:
         _require_parameter(axis, f"an array of shape {shape}" if axis is not None else "")
-        if not shape and is_jax(x) and x.weak_type and not is_complex(x):  # a number under jit
-            return Leaf("as is", x, PARAMETER, 1), 1, False, NO_FRAME
+        if not shape and is_jax(x) and x.weak_type:  # a number under jit
+            dim = 2 if is_complex(x) else 1
+            return Leaf("as is", x, PARAMETER, dim, dim == 2), dim, dim == 2, NO_FRAME
         return _leaf("as is", x, PARAMETER, shape[0] if shape else 1, None, None, ())
     if len(shape) == 2:
         if axis is None:
@@ -158,7 +159,7 @@ def arguments_of(inputs: Sequence[Leaf], batch_rank: int, given: Sequence[Any] =
 def arguments_and_spare_axes(
     inputs: Sequence[Leaf], batch_rank: int, given: Sequence[Any]
 ) -> tuple[list[Any], SpareAxes]:
-    bound = _bound(inputs, given) if given else {}
+    bound = _bound(inputs, [_dlpack.imported(value) for value in given]) if given else {}
     for value in bound.values():
         batch_rank = max(batch_rank, getattr(value, "ndim", 0) - 2)
     args, spare_axes, lists = [], [], []

@@ -52,7 +52,7 @@ class Matrix(Reductions):
         is_vector = v.ndim == 1
         columns = self._new(*leaves.rows_of(v[:, None] if is_vector else v, COLUMNS))
         out = kwargs.get("out")
-        is_flat_out = is_vector and out is not None and out.ndim == self.nbatchdims + 1
+        is_flat_out = is_vector and getattr(out, "ndim", None) == self.nbatchdims + 1
         if out is not None and is_flat_out:
             kwargs["out"] = out[..., None]
         result = self._arithmetic("*", columns).reduction("Sum", axis=-2, **kwargs)

@@ -169,6 +169,7 @@ class _Reduce(torch.autograd.Function):
             reverse = routine.then(Step.REVERSE, inputs, tuple(given))
             values = [*args, *given.values()]
             if options.pair_indices:
+                reverse = reverse.for_wider_arguments()
                 values = [_at_least_float32(value) for value in values]
             results = apply(reverse, options, values, saved)
             for k, gradient in zip(inputs, results, strict=True):
