@@ -3,7 +3,6 @@
 import numbers
 import operator
 import sys
-from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -145,8 +144,3 @@ def as_integer(value: Any, name: str) -> int:
 
 def wrong_type(what: str, expected: str, value: object) -> TypeError:
     return TypeError(f"{what}: expected {expected}, got {type(value).__name__}")
-
-
-def described(args: Sequence[Any]) -> list[tuple[Sequence[int], str] | None]:
-    """Arrays and numbers as the core's `check` takes them."""
-    return [(tuple(a.shape), dtype_name(a.dtype)) if is_array(a) else None for a in args]

@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 
 from kernfold import _dispatch, _genred, _solve
-from kernfold._arrays import as_number, described
+from kernfold._arrays import as_number, dtype_name
 from kernfold._errors import ArgumentError, FormulaError
 from kernfold._options import Options, call_options
 from kernfold._routine import PAIR, Routine, routine_for
@@ -54,7 +54,8 @@ class Genred(_genred.Genred):
         with _agreement.telling_the_others(ring):
             if ranges is not None or pairs is not None:
                 raise ArgumentError("a distributed reduction takes no ranges and no pairs")
-            routine = self._for_wide_arguments()
+            self._require_distributable()
+            routine = self._parsed().for_wider_arguments()
             local_options = call_options(backend, device_id, None, None)
             args = autograd.autocast(args)
             like = _checked(self._parsed(), args)
@@ -80,8 +81,8 @@ class Genred(_genred.Genred):
             result.to(like.dtype) if result.is_floating_point() else result for result in results
         ]
 
-    def _for_wide_arguments(self) -> Routine:
-        root = routine_for(self._description).for_wider_arguments()
+    def _require_distributable(self) -> None:
+        root = routine_for(self._description)
         if root.core.output_kinds()[0][0] == PAIR:
             raise FormulaError(
                 f"{self.reduction_op} reduces nothing, so there is nothing to distribute; "
@@ -92,7 +93,6 @@ class Genred(_genred.Genred):
                 f"no argument is indexed by {'ij'[self.axis]}, the reduced index, so there is "
                 "nothing to distribute; check axis"
             )
-        return root.differentiated(self._derivatives)
 
     def __copy__(self) -> Genred:
         copied = object.__new__(type(self))
@@ -117,7 +117,9 @@ def _checked(routine: Routine, args: Sequence[Any]) -> torch.Tensor:
             tensors[name] = value
         else:
             as_number(value, name, "a PyTorch tensor")
-    routine.core.check(described(args), None)
+    routine.core.check(
+        [(tuple(a.shape), dtype_name(a.dtype)) if torch.is_tensor(a) else None for a in args], None
+    )
     first, like = next(iter(tensors.items()))
     for name, tensor in tensors.items():
         if tensor.layout != torch.strided:

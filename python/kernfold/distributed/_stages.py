@@ -9,6 +9,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -20,6 +21,9 @@ from kernfold._torch.launch import launch
 from kernfold.distributed import _agreement
 from kernfold.distributed._merging import merger_for
 from kernfold.distributed._ring import Ring
+
+if TYPE_CHECKING:
+    from kernfold._core import _Term
 
 
 def run(
@@ -34,8 +38,9 @@ def run(
     counts = call.row_counts(_facts_of(routine, shapes), (rows.get(ROWS, 1), rows.get(COLUMNS, 1)))
     shards = _Shards(call.ring, counts, routine.description.axis, options, tensors[0])
     slots = dict(zip(routine.core.input_slots(), tensors, strict=True))
-    for number in range(len(routine.core.stages())):
-        slots |= shards.reduce(routine, number, slots)
+    for number, (kept, read, stage_terms) in enumerate(routine.core.stages()):
+        stage = routine.then(Step.PARTIAL_STAGE, (number,))
+        slots |= shards.reduce(stage, kept, read, stage_terms, slots)
 
     results = []
     for parts, (_, _, like), shape in zip(
@@ -74,11 +79,14 @@ class _Shards:
     like: torch.Tensor
 
     def reduce(
-        self, routine: Routine, number: int, slots: dict[int, torch.Tensor]
+        self,
+        stage: Routine,
+        kept: int,
+        read: set[int],
+        terms: Sequence[_Term],
+        slots: dict[int, torch.Tensor],
     ) -> dict[int, torch.Tensor]:
         """The slots that one stage fills."""
-        kept, read, terms = routine.core.stages()[number]
-        stage = routine.then(Step.PARTIAL_STAGE, (number,))
         categories = dict(zip(stage.core.input_slots(), stage.categories, strict=True))
         passing = [
             slot
