@@ -14,9 +14,13 @@ from workloads import WORKLOADS, Tensors, Workload, checked_rows
 import kernfold
 
 
-def make_call(
-    library: ModuleType, workload: Workload, arguments: Tensors
-) -> Callable[..., Tensors]:
+Library = ModuleType | None
+"""None stands for the workload's dense PyTorch code."""
+
+
+def make_call(library: Library, workload: Workload, arguments: Tensors) -> Callable[..., Tensors]:
+    if library is None:
+        return lambda: [workload.other(*arguments)]
     if lazy := workload.lazy:
         return lambda: [lazy(library.LazyTensor, *arguments)]
     routine = library.Genred(workload.formula, workload.aliases, axis=1, **workload.options)
@@ -34,7 +38,7 @@ def make_call(
     return with_gradients
 
 
-def error_of(library: ModuleType, workload: Workload, arguments: Tensors) -> float:
+def error_of(library: Library, workload: Workload, arguments: Tensors) -> float:
     """Relative L2 error over a sample of rows, the worst among the result and its gradients.
 
     The call is the timed one, at full size: the upstream gradient is 0 outside the sample. For
@@ -61,7 +65,7 @@ def error_of(library: ModuleType, workload: Workload, arguments: Tensors) -> flo
         return max(float((a - b).norm() / b.norm()) for a, b in zip(results, expected, strict=True))
 
 
-def measure(library: ModuleType, workload: Workload) -> tuple[float, float]:
+def measure(library: Library, workload: Workload) -> tuple[float, float]:
     torch.manual_seed(0)
     arguments = [
         a.to(workload.device, workload.dtype).contiguous() for a in workload.make_arguments()
@@ -78,24 +82,29 @@ def measure(library: ModuleType, workload: Workload) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"all by default: {', '.join(WORKLOADS)}")
-    parser.add_argument("--alone", action="store_true", help="leave pykeops out")
+    parser.add_argument("--alone", action="store_true", help="leave the peers out")
     options = parser.parse_args()
     if unknown := set(options.rows) - set(WORKLOADS):
         parser.error(f"unknown rows: {', '.join(sorted(unknown))}")
     peer = None if options.alone else import_pykeops()
 
     print(describe_machine())
-    print("| Row | kernfold, ms | Error |" + (" pykeops, ms | Error | Speed-up |" if peer else ""))
-    print("|---" * (6 if peer else 3) + "|")
+    of_peers = " pykeops, ms | Error | Speed-up | PyTorch, ms | Error |"
+    print("| Row | kernfold, ms | Error |" + (of_peers if peer else ""))
+    print("|---" * (8 if peer else 3) + "|")
     for name in options.rows or WORKLOADS:
         workload = WORKLOADS[name]
         if workload.device == "cuda" and not torch.cuda.is_available():
             continue
         ours, error = measure(kernfold, workload)
         line = f"| {name} | {ours:.3g} | {error:.0e} |"
-        if peer:
+        if peer and workload.dtype != torch.bfloat16 and "precision" not in workload.options:
             theirs, error = measure(peer, workload)
             line += f" {theirs:.3g} | {error:.0e} | {theirs / ours:.1f} |"
+        elif peer:
+            line += " | | |"
+        if peer and workload.other:
+            line += " {:.3g} | {:.0e} |".format(*measure(None, workload))
         print(line, flush=True)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import dense_peers
 import torch
 
 Tensors = list[torch.Tensor]
@@ -27,6 +28,8 @@ class Workload:
     make_ranges: Callable[[], Tensors] | None = None
     lazy: Callable[..., torch.Tensor] | None = None
     """Takes the LazyTensor class and the arguments, and stands in for Genred."""
+    other: Callable[..., torch.Tensor] | None = None
+    """The same result from the quickest dense PyTorch code that we know."""
 
 
 def checked_rows(count: int) -> torch.Tensor:
@@ -134,6 +137,32 @@ def matern(count: int, dim: int, columns: int) -> Workload:
     )
 
 
+def laplace(count: int, dim: int) -> Workload:
+    return Workload(
+        "Exp(-g*Sum(Abs(x-y)))*b",
+        [f"x=Vi({dim})", f"y=Vj({dim})", "b=Vj(1)", "g=Pm(1)"],
+        lambda: [points(count, dim), points(count, dim), torch.rand(count, 1), torch.tensor([0.2])],
+        lambda x, y, b, g: torch.exp(-g * torch.cdist(x, y, p=1)) @ b,
+    )
+
+
+def attention(count: int, dim: int, **settings: Any) -> Workload:
+    return Workload(
+        "(q|k)",
+        [f"q=Vi({dim})", f"k=Vj({dim})", f"v=Vj({dim})"],
+        lambda: [points(count, dim), torch.randn(count, dim), torch.randn(count, dim)],
+        lambda q, k, v: (q @ k.T).softmax(1) @ v,
+        {"reduction_op": "SumSoftMaxWeight", "formula2": "v"},
+        other=dense_peers.attention,
+        **settings,
+    )
+
+
+def kmeans(rows: int, centroids: int, dim: int) -> Workload:
+    nearest = knn(rows, centroids, dim, k=1, other=dense_peers.nearest)
+    return replace(nearest, options={"reduction_op": "ArgMin"})
+
+
 def _poles(batches: int, count: int) -> torch.Tensor:
     return torch.stack([-0.1 - torch.rand(batches, count), 3 * torch.randn(batches, count)], -1)
 
@@ -201,8 +230,20 @@ WORKLOADS = {
     "vandermonde-grad": vandermonde(1024, 16384, 32, gradients=(1, 2)),
     "block-sparse": sparse_gauss(2000, 500, 20),
     "small-batches": batched_gauss(10_000, 50),
-    "gauss64": gauss(50_000, 50_000, 64),
-    "gauss784": gauss(20_000, 20_000, 784),
+    "gauss64": gauss(50_000, 50_000, 64, other=dense_peers.gauss),
+    "gauss784": gauss(20_000, 20_000, 784, other=dense_peers.gauss),
+    "lse64": lse(50_000, 50_000, 64, other=dense_peers.lse),
+    "lse64-fast": replace(
+        lse(50_000, 50_000, 64), options={"reduction_op": "LogSumExp", "precision": "fast"}
+    ),
+    "attention-f32": attention(32768, 64),
+    "attention-bf16": attention(32768, 64, dtype=torch.bfloat16),
+    "knn128": knn(10_000, 1_000_000, 128, other=dense_peers.ten_nearest),
+    "kmeans": kmeans(1_000_000, 1000, 100),
+    "gauss64-grad": gauss(50_000, 50_000, 64, gradients=(0, 1, 2)),
+    "lse64-grad": lse(50_000, 50_000, 64, gradients=(0, 1, 2)),
+    "matern32": matern(50_000, 32, 64),
+    "laplace256": laplace(20_000, 256),
     "cpu-gauss3": gauss(20_000, 20_000, device="cpu"),
     "cpu-lse3": lse(20_000, 20_000, device="cpu"),
     "cpu-knn64": knn(5_000, 20_000, 64, device="cpu"),

@@ -33,4 +33,10 @@ enum class SumScheme : uint8_t {
   Kahan,   ///< a compensated running sum
 };
 
+/// What tensor cores multiply: see docs/high-dimensions.md.
+enum class Precision : uint8_t {
+  Full,  ///< enough pieces of each number for the accuracy of the dtype
+  Fast,  ///< each number rounded to 16 bits
+};
+
 }  // namespace kernfold

@@ -32,6 +32,7 @@ struct ReductionOptions {
   std::optional<DType> accumulator;
   /// Allows rewrites that change a few last bits: see docs/accuracy.md.
   bool fast_math = true;
+  Precision precision = Precision::Full;
 };
 
 /// Where arrays in host memory are reduced. Arrays on a GPU are always reduced there.

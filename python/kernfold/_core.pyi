@@ -63,6 +63,7 @@ class Recipe:
         sum_scheme: str,
         accumulator: str | None,
         fast_math: bool,
+        precision: str,
     ) -> None: ...
     def check(self) -> list[str]:
         """Checks all but the formulas' text, and returns the aliases' warnings."""
@@ -73,6 +74,8 @@ class Recipe:
         many_rows_per_thread: bool | None = None,
         splits: int | None = None,
         x86_level: int | None = None,
+        contracts: bool | None = None,
+        newest_capability: int | None = None,
     ) -> Reduction:
         """Parses the formulas. The arguments override the planner, for tests."""
 

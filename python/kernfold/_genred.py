@@ -42,6 +42,7 @@ class Genred:
         dtype_acc: the type that sums are kept in; ``use_double_acc`` means ``"float64"``.
         sum_scheme: ``"auto"``, ``"direct_sum"``, ``"block_sum"`` or ``"kahan_scheme"``.
         use_fast_math: allows rewrites that change a few last bits.
+        precision: ``"fast"`` lets tensor cores round long vectors to 16 bits.
         dtype, cuda_type, enable_chunks, rec_multVar_highdim: accepted for programs written for
             pykeops; the arrays give the dtype, and the planner chooses the schedule.
     """
@@ -62,6 +63,7 @@ class Genred:
         enable_chunks: bool = True,
         rec_multVar_highdim: int | None = False,
         use_fast_math: bool = True,
+        precision: str = "full",
     ) -> None:
         if dtype is not None or cuda_type is not None:
             warn("dtype and cuda_type are ignored: the arrays give the dtype")
@@ -77,6 +79,7 @@ class Genred:
             _text(sum_scheme, "sum_scheme"),
             accumulator_of(_text(dtype_acc, "dtype_acc"), use_double_acc),
             bool(use_fast_math),
+            _text(precision, "precision"),
         )
         self._derivatives: Derivatives = ()
         self._routine: Routine | None = None

@@ -37,6 +37,7 @@ class KernelSolve:
         dtype: object = None,
         cuda_type: object = None,
         use_fast_math: bool = True,
+        precision: str = "full",
     ) -> None:
         self._product = Genred(
             formula,
@@ -48,6 +49,7 @@ class KernelSolve:
             use_double_acc=use_double_acc,
             sum_scheme=sum_scheme,
             use_fast_math=use_fast_math,
+            precision=precision,
         )
         self.varinvalias = varinvalias
 

@@ -28,6 +28,7 @@ class Description(NamedTuple):
     sum_scheme: str
     accumulator: str | None
     fast_math: bool
+    precision: str = "full"
 
 
 class Routine:

@@ -41,6 +41,7 @@ runtime::TypedRecipe recipe_argument(const FormulaOptions& options,
                                      const std::vector<std::string>& gradients) {
   ReductionOptions chosen = options.reduction;
   chosen.sum_scheme = runtime::parse_sum_scheme(options.sum_scheme);
+  chosen.precision = runtime::parse_precision(options.precision);
   if (!options.accumulator.empty()) chosen.accumulator = runtime::parse_dtype(options.accumulator);
   Reduction reduction(options.formula, options.aliases, chosen);
   if (!gradients.empty()) reduction = reduction.grad(gradients);

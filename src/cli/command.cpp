@@ -143,6 +143,8 @@ class CommandLine {
                       "A wider type to keep sums in"),
              add_text(command, "--sum-scheme", formula_.sum_scheme, "NAME",
                       "auto (the default), direct_sum, block_sum or kahan_scheme"),
+             add_text(command, "--precision", formula_.precision, "NAME",
+                      "full (the default), or fast for 16-bit products on tensor cores"),
              command.add_flag_callback(
                  "--no-fast-math", [&chosen] { chosen.fast_math = false; },
                  "As use_fast_math=False"),

@@ -39,8 +39,9 @@ int doctor(bool json);
 struct FormulaOptions {
   std::string formula;
   std::vector<std::string> aliases;
-  ReductionOptions reduction;  ///< But for the two fields that are given by name below.
+  ReductionOptions reduction;  ///< But for the fields that are given by name below.
   std::string sum_scheme = "auto";
+  std::string precision = "full";
   std::string accumulator;
   std::string dtype = "float32";
 };

@@ -20,6 +20,7 @@ const std::string& source_of(const KernelExplanation& kernel, const ExplainOptio
 JsonObject to_json(const KernelExplanation& kernel, const ExplainOptions& options) {
   JsonObject object{{"reduces", json_text(kernel.reduces)},
                     {"formulas", json_texts(kernel.formulas)},
+                    {"contractions", json_texts(kernel.contractions)},
                     {"gpu_schedule", kernel.gpu_schedule},
                     {"cpu_schedule", kernel.cpu_schedule}};
   if (!options.source.empty()) object["source"] = source_of(kernel, options);
@@ -35,6 +36,8 @@ void print_kernel(const KernelExplanation& kernel, size_t number) {
       table.push_back({std::exchange(heading, ""), line});
     }
   }
+  for (const std::string& contraction : kernel.contractions)
+    table.push_back({"contraction", contraction});
   table.push_back({"cost", text("about {:.0f} instructions a pair", kernel.pair_cost)});
   table.push_back({"GPU", kernel.gpu_schedule});
   table.push_back({"CPU", kernel.cpu_schedule});

@@ -43,6 +43,7 @@ void bind(SharedLibrary& library, DriverApi& api) {
   library.require("cuModuleLoadDataEx", api.load_module);
   library.require("cuModuleUnload", api.unload_module);
   library.require("cuModuleGetFunction", api.module_function);
+  library.require("cuFuncSetAttribute", api.set_function_attribute);
   library.require("cuLaunchKernel", api.launch);
   library.require("cuStreamCreate", api.create_stream);
   library.require("cuStreamSynchronize", api.synchronize_stream);

@@ -43,6 +43,7 @@ enum class Attribute : int {
 enum class JitOption : int { ErrorLog = 5, ErrorLogBytes = 6 };
 
 inline constexpr unsigned non_blocking_stream = 1;
+inline constexpr int most_dynamic_shared_bytes = 8;
 inline constexpr int relaxed_capture_mode = 2;
 inline constexpr int pool_release_threshold = 4;
 
@@ -77,6 +78,7 @@ struct DriverApi {
                         void** values);
   Status (*unload_module)(void* module);
   Status (*module_function)(void** function, void* module, const char* name);
+  Status (*set_function_attribute)(void* function, int attribute, int value);
   Status (*launch)(void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                    void* stream, void** arguments, void** extra);

@@ -79,8 +79,11 @@ class Gpu {
   /// Finds the binary in the cache or compiles it, and loads it. It holds no lock meanwhile.
   Module load(const KernelSource& source, const Toolchain& toolchain);
 
+  void allow_shared_memory(void* function, int64_t bytes);
+
   /// Starts a kernel whose only parameter is the struct at `argument`. It neither locks,
-  /// allocates nor waits, unless the toolchain asks for the last. `shared_bytes` is at most 48 KiB.
+  /// allocates nor waits, unless the toolchain asks for the last. `shared_bytes` is at most 48 KiB,
+  /// or what has been allowed.
   void launch(void* function, unsigned blocks, unsigned threads, unsigned shared_bytes,
               void* argument, void* stream, const Toolchain& toolchain);
 

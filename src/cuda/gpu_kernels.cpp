@@ -47,6 +47,13 @@ std::optional<std::string> Gpu::load_image(const std::string& image, const Kerne
   return status_name(driver(), status) + (detail.empty() ? "" : ", " + detail);
 }
 
+void Gpu::allow_shared_memory(void* function, int64_t bytes) {
+  const CurrentContext api(context_, info_.ordinal);
+  const RelaxedCapture relaxed;
+  check(api->set_function_attribute(function, most_dynamic_shared_bytes, static_cast<int>(bytes)),
+        "reserving shared memory on", info_.ordinal);
+}
+
 void Gpu::launch(void* function, unsigned blocks, unsigned threads, unsigned shared_bytes,
                  void* argument, void* stream, const Toolchain& toolchain) {
   const int ordinal = info_.ordinal;

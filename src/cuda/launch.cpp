@@ -1,7 +1,6 @@
 #include "cuda/launch.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <limits>
 
 #include "base/arithmetic.hpp"
@@ -10,55 +9,6 @@
 
 namespace kernfold::cuda {
 namespace {
-
-/// The blocks of a sparse problem, cut into tiles, on one GPU.
-struct BlockTables {
-  int64_t row_tiles = 0;
-  DeviceBuffer blocks;
-  DeviceBuffer intervals;
-};
-
-std::shared_ptr<const BlockTables> block_tables(const plan::Problem& problem, int64_t rows_per_tile,
-                                                Gpu& gpu) {
-  const plan::Blocks& blocks = *problem.blocks;
-  const auto upload = [&](const auto& table) {
-    return gpu.upload_constant(table.data(), table.size() * sizeof(table[0]));
-  };
-  return std::static_pointer_cast<const BlockTables>(
-      blocks.derived({gpu.info().ordinal, problem.rows, rows_per_tile}, [&] {
-        const std::vector<plan::RowBlock> tiles = blocks.tiles(problem.rows, rows_per_tile);
-        return std::make_shared<BlockTables>(
-            BlockTables{std::ssize(tiles), upload(tiles), upload(blocks.intervals)});
-      }));
-}
-
-/// The struct Launch of addressing.cuh, whose size depends on the kernel.
-class LaunchWords {
- public:
-  void add(int64_t word) { words_[size_++] = word; }
-  void add(const void* address) { add(std::bit_cast<int64_t>(address)); }
-  void add(const plan::BatchAxes& values, int axes) {
-    for (int axis = 0; axis < axes; ++axis) add(values[axis]);
-  }
-  void add(const plan::Strides& strides, int axes) {
-    add(strides.row);
-    add(strides.component);
-    add(strides.batch, axes);
-  }
-  void add_divisor(int64_t value) {
-    add(value);
-    add(static_cast<int64_t>(std::numeric_limits<uint64_t>::max() / std::max<uint64_t>(value, 1)));
-  }
-  void set_merge_pass(int64_t parts, int64_t groups) {
-    words_[0] = parts;
-    words_[1] = groups;
-  }
-  void* data() { return words_.data(); }
-
- private:
-  std::array<int64_t, most_launch_words> words_;
-  size_t size_ = 2;
-};
 
 class TiledLaunch : public plan::Launch {
  public:
@@ -70,9 +20,8 @@ class TiledLaunch : public plan::Launch {
         threads_(schedule.threads),
         module_(module),
         gpu_(gpu),
-        toolchain_(toolchain) {
-    if (problem_.blocks && problem_.rows > 0)
-      tables_ = block_tables(problem_, schedule.rows_per_tile, gpu);
+        toolchain_(toolchain),
+        tables_(block_tables(problem_, schedule.rows_per_tile, gpu)) {
     const int64_t row_tiles =
         tables_ ? tables_->row_tiles : ceil_div(problem_.rows, schedule.rows_per_tile);
     grid_ = choose_grid(kernel, problem_, schedule, row_tiles, gpu.info().multiprocessors, forced);
@@ -86,8 +35,7 @@ class TiledLaunch : public plan::Launch {
   }
 
   void run(const plan::Bindings& bindings) const override {
-    LaunchWords words;
-    describe(words, bindings);
+    LaunchWords words(problem_, grid_, tables_.get(), footprint_.batch_axes, bindings);
     const auto launch = [&](void* function, int64_t blocks, int64_t shared_bytes) {
       gpu_.launch(function, static_cast<unsigned>(blocks), threads_,
                   static_cast<unsigned>(shared_bytes), words.data(), bindings.stream, toolchain_);
@@ -105,38 +53,6 @@ class TiledLaunch : public plan::Launch {
  private:
   int64_t blocks_to_merge(int64_t groups) const {
     return std::min(ceil_div(groups * problem_.elements, threads_), grid_.most_blocks);
-  }
-
-  void describe(LaunchWords& words, const plan::Bindings& bindings) const {
-    const int axes = footprint_.batch_axes;
-    words.set_merge_pass(0, 0);
-    words.add_divisor(grid_.row_runs);
-    words.add_divisor(grid_.split.splits);
-    for (const int64_t size :
-         {grid_.tasks, grid_.run_length, problem_.rows, problem_.columns, grid_.tile_columns,
-          problem_.elements, problem_.folds, grid_.split.plane}) {
-      words.add(size);
-    }
-    words.add(tables_ ? tables_->blocks.data() : nullptr);
-    words.add(tables_ ? tables_->intervals.data() : nullptr);
-    for (const int64_t* list : bindings.pair_lists) words.add(list);
-    words.add(bindings.workspace);
-    words.add(bindings.workspace + grid_.split.state_bytes);
-    words.add(int64_t{problem_.batch_rank});
-    for (int axis = 0; axis < axes; ++axis) words.add_divisor(problem_.batch[axis]);
-    words.add(problem_.destination, axes);
-    for (size_t k = 0; k < std::max<size_t>(1, bindings.inputs.size()); ++k) {
-      const plan::InputData input =
-          bindings.inputs.empty() ? plan::InputData{} : bindings.inputs[k];
-      words.add(input.data);
-      words.add(input.data != nullptr ? problem_.inputs[k]
-                                      : plan::Strides{std::bit_cast<int64_t>(input.number)},
-                axes);
-    }
-    for (const plan::OutputData& output : bindings.outputs) {
-      words.add(output.data);
-      words.add(int64_t{output.computed});
-    }
   }
 
   const Footprint& footprint_;

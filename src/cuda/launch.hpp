@@ -4,8 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "cuda/gpu.hpp"
-#include "cuda/schedule.hpp"
+#include "cuda/launch_words.hpp"
 
 namespace kernfold::cuda {
 
@@ -17,16 +16,6 @@ struct Kernel {
   const plan::Program& program;
   Footprint footprint;
   std::vector<Variant> variants;
-};
-
-/// How a schedule covers a problem.
-struct Grid {
-  int64_t row_runs = 0;
-  int64_t run_length = 1;  // the tiles of rows that one task takes in turn
-  int64_t tasks = 0;
-  int64_t most_blocks = 0;  // a block takes several tasks if there are more
-  int64_t tile_columns = 0;
-  plan::Split split;
 };
 
 Grid choose_grid(const Kernel& kernel, const plan::Problem& problem, const Schedule& schedule,

@@ -106,7 +106,10 @@ std::string Nvrtc::compile(const KernelSource& source, const Target& target) con
   check(create_(&program, source.text.c_str(), "kernfold.cu", 0, nullptr, nullptr));
   const std::unique_ptr<Program, int (*)(Program*)> cleanup(&program, destroy_);
 
-  const std::vector<std::string> owned = options(target);
+  std::vector<std::string> owned = options(target);
+  if (source.uses_warpgroups && target.name() == "sm_90" && version_ >= cuda_version(12, 0))
+    std::ranges::replace(owned, std::string("--gpu-architecture=sm_90"),
+                         "--gpu-architecture=sm_90a");
   std::vector<const char*> arguments(owned.size());
   std::ranges::transform(owned, arguments.begin(), &std::string::c_str);
   int status = 0;

@@ -71,7 +71,8 @@ bool has_guards(const plan::Routine& routine) {
 Hope hope_for(const plan::Program& program) {
   // In a longer formula the few instructions saved would not repay compiling a second copy.
   constexpr double most_instructions = 200;
-  if (program.pair_cost > most_instructions || scratch_bytes_of(program) > 0) return Hope::None;
+  if (program.pair_cost > most_instructions || program.contracts() || scratch_bytes_of(program) > 0)
+    return Hope::None;
   if (has_guards(program.update)) return Hope::Retried;
   return program.group == 1 && !program.doubt_row.empty() ? Hope::Flushing : Hope::None;
 }
@@ -86,8 +87,9 @@ Footprint::Footprint(const plan::Program& program)
   column_alignment = std::min<int64_t>(column_bytes, 16);
 
   const int64_t inputs = std::max<int64_t>(1, std::ssize(program.inputs));
-  const int64_t spare =
-      most_launch_words - fixed_launch_words - 3 * inputs - 2 * int64_t{program.output_count};
+  const int64_t spare = most_launch_words - fixed_launch_words -
+                        (program.contracts() ? wave_words : 0) - 3 * inputs -
+                        2 * int64_t{program.output_count};
   batch_axes = static_cast<int>(std::min<int64_t>(plan::most_batch_axes, spare / (inputs + 3)));
   if (batch_axes < 1) {
     throw FormulaError(

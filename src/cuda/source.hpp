@@ -13,4 +13,8 @@ namespace kernfold::cuda {
 KernelSource generate_source(const plan::Program& program, const Variant& variant,
                              cache::Labels labels);
 
+/// Adds what every skeleton needs before `kernels`, and the merge after them.
+std::string surround(const plan::Program& program, const Footprint& footprint,
+                     std::string_view constants, std::string kernels);
+
 }  // namespace kernfold::cuda

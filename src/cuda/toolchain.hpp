@@ -28,6 +28,8 @@ struct KernelSource {
   std::string text;  ///< C++17 that includes no header.
   cache::Labels labels;
   std::vector<std::string> entry_points;  ///< Declared extern "C".
+  /// It has code for sm_90a, whose binaries run on the same GPUs as those for sm_90.
+  bool uses_warpgroups = false;
 };
 
 }  // namespace kernfold::cuda

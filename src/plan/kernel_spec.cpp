@@ -6,6 +6,7 @@
 #include "base/default_arithmetic.hpp"
 #include "base/format.hpp"
 #include "kernfold/error.hpp"
+#include "plan/contractor.hpp"
 #include "plan/lowering.hpp"
 #include "plan/program_builder.hpp"
 #include "plan/reducer.hpp"
@@ -109,28 +110,18 @@ void require_room_for_a_row(const Program& program) {
   }
 }
 
-Program assemble(const KernelSpec& spec) {
-  const int64_t limit = spec.numerics.unroll_limit.value_or(choose_unroll_limit(spec));
-  ProgramBuilder builder(spec, limit);
-  Lowering formula(spec, builder);
-  std::vector<std::unique_ptr<Reducer>> reducers;
-  int group = 1;
-  for (const formulas::Term& term : spec.terms) {
-    reducers.push_back(make_reducer({spec, term, builder, formula}));
-    if (suits_groups(spec, limit)) group = std::max(group, reducers.back()->preferred_group());
-  }
+using Reducers = std::vector<std::unique_ptr<Reducer>>;
 
-  if (suits_groups(spec, limit)) group = std::max(group, group_for_long_folds(spec, limit));
-  builder.update_group.set_columns(group);
+void add_pair_code(ProgramBuilder& builder, Reducer& reducer, int group) {
+  reducer.start(builder.start);
+  reducer.update(builder.update, 1);
+  if (group > 1) reducer.update(builder.update_group, group);
+  reducer.close_tile(builder.close_tile);
+  reducer.merge(builder.merge);
+  reducer.finish(builder.finish);
+}
 
-  for (const auto& reducer : reducers) {
-    reducer->start(builder.start);
-    reducer->update(builder.update, 1);
-    if (group > 1) reducer->update(builder.update_group, group);
-    reducer->close_tile(builder.close_tile);
-    reducer->merge(builder.merge);
-    reducer->finish(builder.finish);
-  }
+Program finished(ProgramBuilder& builder, const Reducers& reducers, int group) {
   Program program = builder.take();
   program.group = group;
   const Routine& step = group > 1 ? program.update_group : program.update;
@@ -139,6 +130,70 @@ Program assemble(const KernelSpec& spec) {
   program.part_cost = cost_of(program.stage_row) + 2 * cost_of(program.merge);
   for (const auto& reducer : reducers) program.part_cost += reducer->warm_up_cost();
   require_room_for_a_row(program);
+  return program;
+}
+
+Program assemble(const KernelSpec& spec) {
+  const int64_t limit = spec.numerics.unroll_limit.value_or(choose_unroll_limit(spec));
+  ProgramBuilder builder(spec, limit);
+  Lowering formula(spec, builder);
+  Reducers reducers;
+  int group = 1;
+  for (const formulas::Term& term : spec.terms) {
+    reducers.push_back(make_reducer({spec, term, builder, formula}));
+    if (suits_groups(spec, limit)) group = std::max(group, reducers.back()->preferred_group());
+  }
+
+  if (suits_groups(spec, limit)) group = std::max(group, group_for_long_folds(spec, limit));
+  builder.update_group.set_columns(group);
+  for (const auto& reducer : reducers) add_pair_code(builder, *reducer, group);
+  return finished(builder, reducers, group);
+}
+
+std::optional<Program> assemble_contracting(const KernelSpec& spec) {
+  // A thread shares its registers with the contractions' tiles; a merge has them to itself.
+  constexpr int64_t limit_beside_tiles = 16;
+  constexpr int64_t limit_in_a_merge = 80;
+  const int64_t limit =
+      spec.numerics.unroll_limit.value_or(std::min(choose_unroll_limit(spec), limit_beside_tiles));
+  ProgramBuilder builder(spec, limit);
+  Lowering formula(spec, builder);
+  Contractor contractor(spec, builder, formula);
+  contractor.take_inner();
+  Reducers reducers;
+  std::vector<bool> is_outer;
+  for (const formulas::Term& term : spec.terms) {
+    const int first_array = builder.array_count();
+    reducers.push_back(make_reducer({spec, term, builder, formula}));
+    const int end_array = builder.array_count();
+    is_outer.push_back(contractor.take_outer(term, *reducers.back()));
+    if (is_outer.back()) builder.mark_outer(first_array, end_array);
+  }
+  if (contractor.inner.empty() && contractor.outer.empty()) return std::nullopt;
+
+  int group = 1;
+  if (contractor.outer.empty() && suits_groups(spec, limit)) {
+    for (const auto& reducer : reducers) group = std::max(group, reducer->preferred_group());
+  }
+  builder.update_group.set_columns(group);
+  for (size_t k = 0; k < reducers.size(); ++k) {
+    if (!is_outer[k]) {
+      add_pair_code(builder, *reducers[k], group);
+      continue;
+    }
+    builder.set_unroll_limit(limit_in_a_merge);
+    reducers[k]->start(builder.start_outer);
+    reducers[k]->merge(builder.merge);
+    reducers[k]->finish(builder.finish);
+    builder.set_unroll_limit(limit);
+  }
+  Program program = finished(builder, reducers, group);
+  program.inner = std::move(contractor.inner);
+  program.outer = std::move(contractor.outer);
+  program.exponential = std::move(contractor.exponential);
+  program.precision = spec.numerics.precision;
+  program.is_transposed = spec.is_transposed;
+  program.shares_rounding = spec.root->family == formulas::Family::Exponential;
   return program;
 }
 
@@ -156,6 +211,17 @@ Program build_program(const KernelSpec& spec) {
   const DefaultArithmetic for_folding_constants;
   Program program;
   run_with_deep_stack([&] { program = assemble(spec); });
+  return program;
+}
+
+std::optional<Program> build_contracting_program(const KernelSpec& spec) {
+  const auto is_long = [&](formulas::NodeId id) {
+    return (*spec.graph)[id].dim >= spec.numerics.shortest_contraction;
+  };
+  if (!spec.reduces || std::ranges::none_of(spec.nodes(), is_long)) return std::nullopt;
+  const DefaultArithmetic for_folding_constants;
+  std::optional<Program> program;
+  run_with_deep_stack([&] { program = assemble_contracting(spec); });
   return program;
 }
 

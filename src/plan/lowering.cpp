@@ -1,7 +1,6 @@
 #include "plan/lowering.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <ranges>
 
 #include "kernfold/error.hpp"
@@ -44,19 +43,14 @@ Lowering::Lowering(const KernelSpec& spec, ProgramBuilder& builder)
       builder_(builder),
       pool_(builder.pool()),
       real_(spec.numerics.real()),
+      cares_(find_care(spec, true)),
       facts_(graph_.size()) {
-  const std::vector<NodeId> nodes = spec.nodes();
-  find_levels(nodes);
   if (spec.root != nullptr) {
-    // Selecting compares values, and a product tests them for 0.
-    const formulas::Family family = spec.root->family;
-    if (family == formulas::Family::Extreme || family == formulas::Family::Product)
-      facts_[spec.root->value].care = Care::Exact;
-    find_care(graph_.reachable(spec.root->roots()));
-    is_complex_sum_ =
-        family == formulas::Family::Sum && keeps_exponentials_whole(graph_, spec.root->value);
+    find_levels(graph_.reachable(spec.root->roots()));
+    is_complex_sum_ = spec.root->family == formulas::Family::Sum &&
+                      keeps_exponentials_whole(graph_, spec.root->value);
   }
-  find_care(nodes);
+  find_levels(spec.nodes());
 }
 
 void Lowering::find_levels(const std::vector<NodeId>& nodes) {
@@ -64,43 +58,13 @@ void Lowering::find_levels(const std::vector<NodeId>& nodes) {
     const Node& node = graph_[id];
     Level& level = facts_[id].level;
     if (node.op == Op::Picks) level = Level::Pair;
-    if (node.op == Op::Variable)
-      level = level_of(spec_.inputs[spec_.input_of_slot.at(node.slot)].scope);
+    if (node.op == Op::Variable) level = level_of(spec_.scope_of_slot.at(node.slot));
     for (const NodeId operand : node.operands) level = level | facts_[operand].level;
   }
 }
 
-/// An error of one ulp is harmless except before a step, as in Floor(x/y), or at the edge of a
-/// domain, as in Sqrt(1 - x/y).
-void Lowering::find_care(const std::vector<NodeId>& nodes) {
-  for (const NodeId id : std::views::reverse(nodes)) {
-    const Node& node = graph_[id];
-    Care care = facts_[id].care;
-    if (node.op == Op::Map) {
-      const auto is = [&](std::initializer_list<Fn> fns) {
-        return std::ranges::count(fns, node.fn) > 0;
-      };
-      const Node& last = graph_[node.operands.back()];
-      const bool has_variable_exponent = node.fn == Fn::Pow && last.op != Op::Constant;
-      const bool is_root = node.fn == Fn::Pow && last.value() != std::floor(last.value());
-      if (care == Care::Sign && is({Fn::Add, Fn::Sub})) care = Care::Exact;
-      if (is_root || is({Fn::Sqrt, Fn::Rsqrt, Fn::Log, Fn::XLogX}))
-        care = std::max(care, Care::Sign);
-      if (has_variable_exponent || is({Fn::Less, Fn::LessEqual, Fn::Equal, Fn::Floor, Fn::Ceil,
-                                       Fn::Round, Fn::Asin, Fn::Acos, Fn::Log1p})) {
-        care = Care::Exact;
-      }
-    }
-    for (const NodeId operand : node.operands) {
-      Facts& facts = facts_[operand];
-      if (!facts.is_care_settled) facts.care = std::max(facts.care, care);
-    }
-  }
-  for (const NodeId id : nodes) facts_[id].is_care_settled = true;
-}
-
 bool Lowering::may_approximate(NodeId id) const {
-  return spec_.numerics.fast_math && facts_[id].care != Care::Exact;
+  return spec_.numerics.fast_math && cares_[id] != Care::Exact;
 }
 
 /// Whether to compute a vector once into memory, instead of again wherever it is read.
@@ -126,6 +90,13 @@ Scalar Lowering::component(NodeId id, const Index& index) {
   return components_[key] = value;
 }
 
+Scalar Lowering::unstaged_component(NodeId id, const Index& index) {
+  stages_rows_ = false;
+  const Scalar value = component(id, index);
+  stages_rows_ = true;
+  return value;
+}
+
 /// A long vector of the row's is staged in a table, where neighbouring rows lie side by side.
 Scalar Lowering::operand(NodeId user, size_t k, const Index& index) {
   constexpr int64_t longest_derived_table = 4096;
@@ -135,8 +106,8 @@ Scalar Lowering::operand(NodeId user, size_t k, const Index& index) {
                                   (graph_[user].op != Op::Map && graph_[user].op != Op::Fold);
   const bool worth_keeping =
       node.op == Op::Variable || (node.op == Op::Map && node.dim <= longest_derived_table);
-  if (spec_.reduces && read_for_each_pair && worth_keeping && facts_[id].level == Level::Row &&
-      node.dim > 1 && !index.is_constant()) {
+  if (spec_.reduces && stages_rows_ && read_for_each_pair && worth_keeping &&
+      facts_[id].level == Level::Row && node.dim > 1 && !index.is_constant()) {
     return from_table(id, index);
   }
   return component(id, index);

@@ -5,6 +5,7 @@
 #include <map>
 #include <vector>
 
+#include "plan/care.hpp"
 #include "plan/index.hpp"
 #include "plan/kernel_spec.hpp"
 #include "plan/program_builder.hpp"
@@ -17,19 +18,19 @@ class Lowering {
 
   /// A node of dimension 1 has the same value at every index.
   Scalar component(formulas::NodeId id, const Index& index);
+  /// The same, reading the row's long vectors where they are and not from tables.
+  Scalar unstaged_component(formulas::NodeId id, const Index& index);
+  /// Gives a node of dimension 1 a value that is computed elsewhere.
+  void replace(formulas::NodeId id, Scalar value) { components_[{id, Index()}] = value; }
+  Level level(formulas::NodeId id) const { return facts_[id].level; }
 
  private:
-  /// How much the users of a value need it to be rounded as written.
-  enum class Care : uint8_t { None, Sign, Exact };
   struct Facts {
     Level level = Level::Parameters;
-    Care care = Care::None;
-    bool is_care_settled = false;
     int evaluations_in_loops = 0;
   };
 
   void find_levels(const std::vector<formulas::NodeId>& nodes);
-  void find_care(const std::vector<formulas::NodeId>& nodes);
   bool may_approximate(formulas::NodeId id) const;
   bool needs_table(formulas::NodeId id, const Index& index);
 
@@ -48,6 +49,8 @@ class Lowering {
   ScalarPool& pool_;
   Type real_;
   bool is_complex_sum_ = false;
+  bool stages_rows_ = true;
+  std::vector<Care> cares_;
   std::vector<Facts> facts_;
   std::map<std::pair<formulas::NodeId, Index>, Scalar> components_;
   std::map<formulas::NodeId, Scalar> tables_;

@@ -34,6 +34,9 @@ struct Problem {
   int64_t columns = 0;
   std::vector<Strides> inputs;
   std::shared_ptr<const Blocks> blocks;  // null if every pair counts
+  /// Round every contraction as the CPU does. A softmax's derivative compares exponents with a
+  /// saved shift, which another device or other shards may have computed.
+  bool contracts_directly = false;
 
   /// The outputs are contiguous, with `elements` rows each. Where axes are summed away, `folds`
   /// rows of the problem fall on each, and a row's destination is fold * elements + element.

@@ -98,7 +98,10 @@ enum class Role : uint8_t {
   Position,  // the index of the row or the column
   Value,     // staged or temporary
   State,     // of a reduction: all that `merge` needs from another part
+  Port,      // what a routine exchanges with a contraction; `operand` is the Port
 };
+
+enum class Port : uint8_t { Component, OfRow, OfColumn, Weights, Total, Products };
 
 struct Array {
   Scope scope = Scope::Local;
@@ -108,6 +111,8 @@ struct Array {
   int operand = -1;
   /// Some index is not a constant, so the array lives in memory and not in registers.
   bool indexed = false;
+  /// Of the reduction that an outer contraction feeds. A row holds it only in a merge.
+  bool is_outer = false;
 
   bool is_internal() const { return role == Role::Value || role == Role::State; }
   int64_t bytes() const { return length * bytes_of(type); }
@@ -120,6 +125,47 @@ struct Input {
   int64_t dim = 1;
   /// Which of the call's lists of pairs, if it has them, gives this input's row: 0 for i, 1 for j.
   int pair_list = -1;
+};
+
+/// The State arrays of a vector of sums that any order of addition may fill; -1 where absent.
+struct PlainSums {
+  int totals = -1;
+  int count = -1;    // of the columns
+  int shift = -1;    // each term is weighted by exp(exponent - shift)
+  int maximum = -1;  // of the exponents
+};
+
+/// A sum of terms, each made of one component of a few long vectors of the row's and the column's.
+/// A back end computes it for a whole tile of pairs at once, as a matrix product.
+///
+/// An inner contraction sums over the components, and `update` reads it from Port::Products. An
+/// outer one sums each component over the columns, with the Port::Weights that `update` writes.
+struct Contraction {
+  /// With u and v the row's and the column's coordinates, each times its scale, a term is also
+  enum class Form : uint8_t {
+    General,     // nothing that tensor cores may compute
+    Product,     // inner: u v.          Outer: weight * v
+    Difference,  // inner: (v - u)^2.    Outer: weight * (v - u)
+  };
+  struct Side {
+    int operands = 0;
+    /// Writes one Port::Component of each operand; then, unless General, coordinate and scale.
+    Routine routine;
+    bool is_stored = false;  // the scale is 1, and the call's dtype holds the coordinate exactly
+  };
+
+  Form form = Form::General;
+  int64_t length = 0;
+  Side row;
+  Side column;
+  Routine add_term;  // to Port::Total, from the operands and the weights
+
+  // Outer only. If the sums have a shift, the last weight is written as an exponent.
+  int first_weight = 0;
+  int weights = 0;
+  bool is_masked = false;  // a pair whose weight is -0 is left out, whatever its vectors hold
+  int distance = -1;       // the inner Difference of the same coordinates
+  PlainSums sums;
 };
 
 struct Program {
@@ -143,10 +189,23 @@ struct Program {
   Routine doubt_row;
   Routine doubt_column;
 
+  /// Only in the programs of build_contracting_program.
+  std::vector<Contraction> inner;
+  std::vector<Contraction> outer;
+  Routine start_outer;  // what `start` leaves out: the arrays that are `is_outer`
+  Routine exponential;  // of Port::Total, in place; empty unless the outer sums have a shift
+  Precision precision = Precision::Full;
+  bool is_transposed = false;  // the rows are what the root reduces over
+  /// Other kernels rely on this one's rounding of the contractions: see
+  /// Problem::contracts_directly.
+  bool shares_rounding = false;
+
   /// Rough counts of machine instructions.
   double pair_cost = 0;
   double step_size = 0;  // of the code for one group, its rare branches included
   double part_cost = 0;  // what one more part of the reduced axis adds to a row
+
+  bool contracts() const { return !inner.empty() || !outer.empty(); }
 
   template <typename Predicate>
   int64_t bytes_where(Predicate predicate) const {

@@ -9,7 +9,7 @@ Level level_of(Scope scope) {
 }
 
 ProgramBuilder::ProgramBuilder(const KernelSpec& spec, int64_t unroll_limit)
-    : unroll_limit_(unroll_limit) {
+    : real_(spec.numerics.real()), unroll_limit_(unroll_limit) {
   program_.inputs = spec.inputs;
   program_.stored = spec.numerics.stored;
   for (const Input& input : spec.inputs) {
@@ -46,6 +46,31 @@ Scalar ProgramBuilder::position(Scope scope) {
   return element(positions_.at(scope), pool_.integer(0));
 }
 
+void ProgramBuilder::mark_outer(int first_array, int end_array) {
+  for (int id = first_array; id < end_array; ++id) program_.arrays[id].is_outer = true;
+}
+
+int ProgramBuilder::port_array(Port port) {
+  if (!ports_.contains(port)) {
+    const Type type = port == Port::Component ? Type::Int32 : real_;
+    ports_[port] = add_array({Scope::Local, Role::Port, type, 1, static_cast<int>(port)});
+  }
+  return ports_.at(port);
+}
+
+Scalar ProgramBuilder::port(Port port, int index) {
+  const int array = port_array(port);
+  return pool_.intern({.code = Code::Element,
+                       .type = program_.arrays[array].type,
+                       .operands = {pool_.integer(index).id, -1, -1},
+                       .array = array,
+                       .level = Level::Pair});
+}
+
+void ProgramBuilder::write_port(RoutineBuilder& code, Port port, int index, Scalar value) {
+  code.store(port_array(port), index, value);
+}
+
 std::optional<int> ProgramBuilder::staged(Scalar expression) {
   // A row's and the parameters' values take registers; a column's take a tile of shared memory.
   constexpr int64_t most_bytes = 1024;
@@ -64,6 +89,7 @@ Program ProgramBuilder::take() {
   program_.stage_row = stage(Level::Row).take();
   program_.stage_column = stage(Level::Column).take();
   program_.start = start.take();
+  program_.start_outer = start_outer.take();
   program_.update = update.take();
   program_.update_group = update_group.take();
   program_.close_tile = close_tile.take();

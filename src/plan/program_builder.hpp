@@ -31,6 +31,8 @@ class RoutineBuilder {
   /// See Code::IfAny.
   void if_any(Scalar condition, const std::function<void()>& body);
   void doubt(Scalar condition);
+  /// Gives a counter one value for the whole routine.
+  void bind(Scalar counter, Scalar value) { define({counter.id, 0}, emit(value), 0); }
 
   void set_columns(int columns) { columns_ = columns; }
   Routine take() { return std::move(open_.front().code); }
@@ -82,13 +84,19 @@ class ProgramBuilder {
 
   ScalarPool& pool() { return pool_; }
   bool unrolls(int64_t count) const { return count <= unroll_limit_; }
+  void set_unroll_limit(int64_t limit) { unroll_limit_ = limit; }
   int add_array(const Array& array);
+  int array_count() const { return static_cast<int>(program_.arrays.size()); }
+  void mark_outer(int first_array, int end_array);
   int add_output(Type type, int64_t length);
   Scalar input(int operand, Scalar index);
   Scalar position(Scope scope);
+  Scalar port(Port port, int index);
+  void write_port(RoutineBuilder& code, Port port, int index, Scalar value);
   Program take();
 
   RoutineBuilder start{*this, Level::Pair};
+  RoutineBuilder start_outer{*this, Level::Pair};
   RoutineBuilder update{*this, Level::Pair};
   RoutineBuilder update_group{*this, Level::Pair};
   RoutineBuilder close_tile{*this, Level::Pair};
@@ -100,18 +108,21 @@ class ProgramBuilder {
  private:
   friend class RoutineBuilder;
   Scalar element(int array, Scalar index);
+  int port_array(Port port);
   RoutineBuilder& stage(Level level) { return stages_[static_cast<size_t>(level)]; }
   /// The array that holds `expression`, unless its level has no room left.
   std::optional<int> staged(Scalar expression);
 
   Program program_;
   ScalarPool pool_;
+  Type real_;
   int64_t unroll_limit_;
   std::array<RoutineBuilder, 3> stages_{
       {{*this, Level::Parameters}, {*this, Level::Row}, {*this, Level::Column}}};
   std::array<int64_t, 3> staged_bytes_{};
   std::map<int, int> staged_;
   std::map<Scope, int> positions_;
+  std::map<Port, int> ports_;
 };
 
 }  // namespace kernfold::plan

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "plan/lowering.hpp"
 #include "plan/program_builder.hpp"
@@ -35,6 +36,8 @@ class Reducer {
   virtual int preferred_group() const { return 1; }
   /// The instructions that the first columns of a part cost beyond later ones.
   virtual double warm_up_cost() const { return 0; }
+  /// The state, if it is no more than this.
+  virtual std::optional<PlainSums> plain_sums() const { return std::nullopt; }
 
   virtual void start(RoutineBuilder& code) = 0;
   virtual void update(RoutineBuilder& code, int columns) = 0;

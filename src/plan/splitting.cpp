@@ -36,10 +36,15 @@ int64_t choose_splits(const Program& program, const Problem& problem,
 
 Split choose_split(const Program& program, const Problem& problem, const Parallelism& parallelism,
                    std::optional<int64_t> forced_splits) {
-  Split split;
-  split.splits = forced_splits ? *forced_splits : choose_splits(program, problem, parallelism);
-  split.parts = split.splits * problem.folds;
-  if (split.merges()) split.plane = round_up(split.parts * problem.elements, 2);
+  const int64_t splits =
+      forced_splits ? *forced_splits : choose_splits(program, problem, parallelism);
+  return splits * problem.folds == 1 ? Split{} : saved_parts(program, problem, splits, 1);
+}
+
+Split saved_parts(const Program& program, const Problem& problem, int64_t splits,
+                  int64_t parts_each) {
+  Split split{splits, splits * parts_each * problem.folds};
+  split.plane = round_up(split.parts * problem.elements, 2);
   split.state_bytes = round_up(split.plane * program.state_bytes(), 256);
   return split;
 }

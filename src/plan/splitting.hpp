@@ -31,6 +31,10 @@ struct Split {
 Split choose_split(const Program& program, const Problem& problem, const Parallelism& parallelism,
                    std::optional<int64_t> forced_splits);
 
+/// With room for the states of all parts, even if there is only one.
+Split saved_parts(const Program& program, const Problem& problem, int64_t splits,
+                  int64_t parts_each);
+
 /// The groups of the pass that starts with `parts` parts.
 int64_t merge_groups(int64_t parts);
 
@@ -38,6 +42,9 @@ int64_t merge_groups(int64_t parts);
 struct ForcedSchedule {
   std::optional<bool> many_rows_per_thread;
   std::optional<int64_t> splits;
+  std::optional<bool> contracts;
+  /// Compile contractions as for an earlier GPU: 80 has no wgmma, and 70 no tensor cores.
+  std::optional<int> newest_capability;
 };
 
 }  // namespace kernfold::plan

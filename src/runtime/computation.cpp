@@ -54,8 +54,14 @@ const Lazy<Kernel>& Computation::slot_for(size_t kernel, DType dtype) const {
 }
 
 plan::KernelSpec Computation::empty_spec(DType dtype) const {
-  return {.numerics = {dtype, recipe_.sum_scheme, recipe_.accumulator == DType::Float64,
-                       recipe_.fast_math, tuning_.unroll_limit}};
+  plan::Numerics numerics{dtype,
+                          recipe_.sum_scheme,
+                          recipe_.accumulator == DType::Float64,
+                          recipe_.fast_math,
+                          recipe_.precision,
+                          tuning_.unroll_limit};
+  if (tuning_.schedule.contracts == true) numerics.shortest_contraction = 2;
+  return {.numerics = numerics};
 }
 
 cache::Labels Computation::labels(DType dtype) const {
@@ -72,19 +78,22 @@ const Kernel& Computation::stage_kernel(size_t number, DType dtype) const {
     spec.terms = stage.terms;
     spec.root = &pipeline_.root;
     spec.reduces = pipeline_.layout == formulas::Layout::Reduced;
+    spec.is_transposed = stage.kept != pipeline_.kept;
+    for (int id = 0; id < std::ssize(pipeline_.slots); ++id) {
+      const Category category = pipeline_.in_kernel(pipeline_.slots[id].category);
+      spec.scope_of_slot[id] = category == Category::Parameter ? plan::Scope::Parameters
+                               : category == stage.kept        ? plan::Scope::Row
+                                                               : plan::Scope::Column;
+    }
     for (const formulas::Term& term : stage.terms) {
       for (const int id : pipeline_.slots_read(term)) {
         if (!spec.input_of_slot.try_emplace(id, static_cast<int>(spec.inputs.size())).second)
           continue;
         const formulas::Slot& slot = pipeline_.slots[id];
-        const Category category = pipeline_.in_kernel(slot.category);
-        const plan::Scope scope = category == Category::Parameter ? plan::Scope::Parameters
-                                  : category == stage.kept        ? plan::Scope::Row
-                                                                  : plan::Scope::Column;
         const bool is_listed = pipeline_.layout == formulas::Layout::Listed &&
                                (slot.category == Category::I || slot.category == Category::J);
-        spec.inputs.push_back({scope, dtype_of_element(slot.element, dtype), slot.dim,
-                               is_listed ? static_cast<int>(slot.category) : -1});
+        spec.inputs.push_back({spec.scope_of_slot.at(id), dtype_of_element(slot.element, dtype),
+                               slot.dim, is_listed ? static_cast<int>(slot.category) : -1});
       }
     }
     return Kernel(spec, labels(dtype), tuning_);
@@ -101,6 +110,7 @@ const Kernel& Computation::collecting_kernel(size_t number, DType dtype) const {
     formulas::Expr total = graph.constant(0, output.slot.dim);
     for (const int part : output.parts) {
       spec.input_of_slot[part] = static_cast<int>(spec.inputs.size());
+      spec.scope_of_slot[part] = plan::Scope::Row;
       spec.inputs.push_back({plan::Scope::Row, spec.numerics.computed(), output.slot.dim});
       total = total + graph.leaf(formulas::Op::Variable, part, output.slot.dim);
     }

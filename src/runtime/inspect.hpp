@@ -17,9 +17,10 @@ namespace kernfold::runtime {
 std::vector<cuda::KernelSource> gpu_sources(const TypedRecipe& typed, bool with_gradients);
 
 struct KernelExplanation {
-  std::string reduces;                // "j", "i", or empty if nothing is reduced
-  std::vector<std::string> formulas;  // simplified, in primitives; one for each result
-  double pair_cost = 0;               // a rough count of instructions
+  std::string reduces;                    // "j", "i", or empty if nothing is reduced
+  std::vector<std::string> formulas;      // simplified, in primitives; one for each result
+  double pair_cost = 0;                   // a rough count of instructions
+  std::vector<std::string> contractions;  // that the GPU computes apart, and `pair_cost` leaves out
   std::string gpu_schedule;
   std::string cpu_schedule;
   std::string cuda_source;

@@ -5,7 +5,7 @@
 
 #include "base/lazy.hpp"
 #include "cpu/launch.hpp"
-#include "cuda/launch.hpp"
+#include "cuda/contracting_launch.hpp"
 #include "kernfold/array.hpp"
 #include "plan/kernel_spec.hpp"
 
@@ -23,10 +23,15 @@ struct Tuning {
 
 class Kernel {
  public:
-  Kernel(const plan::KernelSpec& spec, cache::Labels labels, const Tuning& tuning);
+  /// If it reduces, the spec's graph must outlive it.
+  Kernel(plan::KernelSpec spec, cache::Labels labels, const Tuning& tuning);
 
   const plan::Program& program() const { return program_; }
   const cuda::Kernel& for_gpus() const;
+  /// Null if the formula has no contraction.
+  const cuda::ContractingKernel* contracting() const;
+  /// Those of `for_gpus`, then the contracting kernel.
+  size_t gpu_variants() const;
   cuda::KernelSource gpu_source(size_t variant) const;
   std::string cpu_source() const;
 
@@ -41,14 +46,16 @@ class Kernel {
   const cuda::Module& gpu_code(cuda::Gpu& gpu, size_t variant) const;
 
   static constexpr size_t remembered_gpus = 16;
-  static constexpr size_t most_variants = 2;
+  static constexpr size_t most_variants = 3;
 
+  plan::KernelSpec spec_;
   plan::Program program_;
   cache::Labels labels_;
   Tuning tuning_;
   cpu::Target target_;
   Lazy<cpu::Kernel> cpu_;
   Lazy<cuda::Kernel> cuda_;
+  Lazy<std::optional<cuda::ContractingKernel>> contracting_;
   std::array<Lazy<const cuda::Module*>, remembered_gpus * most_variants> gpu_modules_;
 };
 

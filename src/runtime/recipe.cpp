@@ -25,6 +25,7 @@ constexpr int format_version = 1;
 constexpr std::array<std::string_view, 4> dtype_names{"float32", "float64", "float16", "bfloat16"};
 constexpr std::array<std::string_view, 4> scheme_names{"auto", "direct_sum", "block_sum",
                                                        "kahan_scheme"};
+constexpr std::array<std::string_view, 2> precision_names{"full", "fast"};
 constexpr std::array<std::string_view, 5> step_names{"reverse", "forward", "return_saved",
                                                      "given_saved", "partial_stage"};
 
@@ -101,6 +102,10 @@ SumScheme parse_sum_scheme(std::string_view name) {
   return parse_choice<SumScheme>("sum_scheme", name, scheme_names);
 }
 
+Precision parse_precision(std::string_view name) {
+  return parse_choice<Precision>("precision", name, precision_names);
+}
+
 std::vector<std::string> check_options(const Recipe& recipe) {
   const formulas::ReductionKind& kind = formulas::check_options(recipe.definition);
   const bool adds =
@@ -115,6 +120,8 @@ std::vector<std::string> check_options(const Recipe& recipe) {
     throw FormulaError(
         text("{} adds nothing, so it has no accumulator; leave dtype_acc unset", kind.name));
   }
+  if (recipe.precision == Precision::Fast && !recipe.fast_math)
+    throw FormulaError("precision 'fast' needs fast math; leave use_fast_math unset");
   return formulas::Variables(recipe.definition.aliases).warnings();
 }
 
@@ -157,7 +164,7 @@ std::string to_json(const TypedRecipe& typed) {
   }
   std::optional<std::string> accumulator;
   if (recipe.accumulator) accumulator = name_of(*recipe.accumulator);
-  const json::Value object = json::Object{
+  json::Object object{
       {"version", format_version},
       {"formula", recipe.definition.formula},
       {"aliases", recipe.definition.aliases},
@@ -170,8 +177,10 @@ std::string to_json(const TypedRecipe& typed) {
       {"fast_math", recipe.fast_math},
       {"steps", std::move(steps)},
       {"dtype", std::string(name_of(typed.dtype))}};
+  if (recipe.precision != Precision::Full)
+    object["precision"] = std::string(precision_names[static_cast<size_t>(recipe.precision)]);
   std::string written;
-  llvm::raw_string_ostream(written) << object;
+  llvm::raw_string_ostream(written) << json::Value(std::move(object));
   return written;
 }
 
@@ -190,16 +199,19 @@ TypedRecipe recipe_from_json(std::string_view written) {
   formulas::Definition& definition = recipe.definition;
   std::string scheme;
   std::string dtype;
+  std::string precision(precision_names.front());
   std::optional<std::string> accumulator;
   if (!fields.map("formula", definition.formula) || !fields.map("aliases", definition.aliases) ||
       !fields.map("reduction", definition.reduction) || !fields.map("axis", definition.axis) ||
       !fields.map("k", definition.k) || !fields.map("weight", definition.weight) ||
       !fields.map("sum_scheme", scheme) || !fields.map("accumulator", accumulator) ||
       !fields.map("fast_math", recipe.fast_math) || !fields.map("dtype", dtype) ||
+      !fields.mapOptional("precision", precision) ||
       !read_steps(value->getAsObject()->getArray("steps"), recipe.steps, root)) {
     throw FormulaError("the recipe is damaged: " + llvm::toString(root.getError()));
   }
   recipe.sum_scheme = parse_sum_scheme(scheme);
+  recipe.precision = parse_precision(precision);
   if (accumulator) recipe.accumulator = parse_dtype(*accumulator);
   return {recipe, parse_dtype(dtype)};
 }

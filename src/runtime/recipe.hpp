@@ -26,6 +26,7 @@ struct Recipe {
   SumScheme sum_scheme = SumScheme::Auto;
   std::optional<DType> accumulator;
   bool fast_math = true;
+  Precision precision = Precision::Full;
   std::vector<Step> steps;
 };
 
@@ -51,5 +52,7 @@ KERNFOLD_API TypedRecipe recipe_from_json(std::string_view json);
 KERNFOLD_API DType parse_dtype(std::string_view name);
 /// From "auto", "direct_sum", "block_sum" or "kahan_scheme". Throws FormulaError.
 KERNFOLD_API SumScheme parse_sum_scheme(std::string_view name);
+/// From "full" or "fast". Throws FormulaError.
+KERNFOLD_API Precision parse_precision(std::string_view name);
 
 }  // namespace kernfold::runtime

@@ -38,7 +38,8 @@ Reduction::Reduction(std::string formula, std::vector<std::string> aliases,
                            options.axis, options.k, std::move(options.weight)},
                           options.sum_scheme,
                           options.accumulator,
-                          options.fast_math})) {
+                          options.fast_math,
+                          options.precision})) {
   for (const std::string& warning : computation_->pipeline().warnings)
     runtime::warn_once(warning, warning);
 }

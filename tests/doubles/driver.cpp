@@ -154,12 +154,22 @@ int cuModuleGetFunction(Module** function, Module* module, const char* name) {
   });
 }
 
+int cuFuncSetAttribute(Module* function, int attribute, int value) {
+  return call(__func__, Needs::Context, [&](Machine&) {
+    // The least that any GPU of each generation allows.
+    const int most = (function->gpu->capability >= 80 ? 99 : 48) * 1024;
+    if (attribute != 8 || value > most) return invalid_value;
+    function->most_shared_bytes = value;
+    return 0;
+  });
+}
+
 int cuLaunchKernel(Module* function, unsigned grid_x, unsigned, unsigned, unsigned block_x,
                    unsigned, unsigned, unsigned shared_bytes, void*, void** arguments, void**) {
   return call(__func__, Needs::Context, [&](Machine& m) {
     if (function == nullptr || function->gpu != contexts().back()) return invalid_handle;
     if (grid_x == 0 || grid_x > 0x7fffffff || block_x == 0 || block_x > 1024 ||
-        shared_bytes > 48 * 1024 || arguments == nullptr) {
+        shared_bytes > function->most_shared_bytes || arguments == nullptr) {
       return invalid_value;
     }
     m.fault = m.kernel_fault;

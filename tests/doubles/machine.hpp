@@ -45,6 +45,7 @@ struct Gpu {
 struct Module {
   Gpu* gpu;
   Image image;
+  unsigned most_shared_bytes = 48 * 1024;
 };
 
 struct Allocation {

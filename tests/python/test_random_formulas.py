@@ -23,6 +23,16 @@ def pytest_generate_tests(metafunc):
 
 
 def test_random_formula(seed, device, monkeypatch):
+    check_case(seed, device, monkeypatch)
+
+
+def test_random_formula_with_contractions(seed, cuda, monkeypatch):
+    """Vectors of any length are contracted, as for each generation of GPUs in turn."""
+    schedule = {"contracts": True, "newest_capability": [90, 90, 80, 70][seed % 4]}
+    check_case(seed, cuda, monkeypatch, schedule)
+
+
+def check_case(seed, device, monkeypatch, schedule=None):
     rng = random.Random(seed)
     torch.manual_seed(seed)
     case = draw_case(rng, seed)
@@ -35,7 +45,7 @@ def test_random_formula(seed, device, monkeypatch):
         case.aliases,
         case.reduction,
         axis=case.axis,
-        schedule=case.schedule,
+        schedule=case.schedule | (schedule or {}),
         **case.options,
     )
     actual = with_derivatives(as_tuple(routine(*args, **sparsity)), args, seed, order)

@@ -165,6 +165,7 @@ def settings_of(
     use_double_acc: bool = False,
     sum_scheme: str = "auto",
     use_fast_math: bool = True,
+    precision: str = "full",
     enable_chunks: bool = True,
     rec_multVar_highdim: int | None = None,
     **unknown: Any,
@@ -172,7 +173,7 @@ def settings_of(
     if unknown:
         raise TypeError(f"there is no option {', '.join(unknown)}; see LazyTensor.reduction")
     accumulator = accumulator_of(dtype_acc, use_double_acc)
-    return reduction, axis, k, sum_scheme, accumulator, bool(use_fast_math)
+    return reduction, axis, k, sum_scheme, accumulator, bool(use_fast_math), precision
 
 
 def _real_view(out: Array) -> Array:

@@ -9,8 +9,8 @@ from typing import Any
 from kernfold._lazy.graph import INPUT, LITERAL, WEIGHTED, Leaf, Node, Tape, replay
 from kernfold._routine import Description, Routine, routine_for
 
-Settings = tuple[str, int, int | None, str, str | None, bool]
-"""The reduction, axis, K, sum scheme, accumulator and fast_math of a Description."""
+Settings = tuple[str, int, int | None, str, str | None, bool, str]
+"""The reduction, axis, K, sum scheme, accumulator, fast_math and precision of a Description."""
 
 _KINDS = (("x", "Vi"), ("y", "Vj"), ("p", "Pm"))
 _DEEPEST = 32  # well within the parser's limit on nesting

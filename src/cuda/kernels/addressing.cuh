@@ -32,7 +32,7 @@ struct Divisor {
   unsigned long long reciprocal;  // (2^64 - 1) / value
 };
 
-// The kernels' one parameter. launch.cpp writes these fields in this order.
+// The kernels' one parameter. launch_words.cpp writes these fields in this order.
 struct Launch {
   i64 parts, groups;  // of a merge pass
   Divisor row_runs, splits;
@@ -69,6 +69,8 @@ DEVICE i64 take_digit(i64& number, const Divisor& base) {
 }
 
 DEVICE i64 thread_number() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
+
+DEVICE bool in_any_lane(bool condition) { return __any_sync(~0u, condition); }
 
 DEVICE Task blank_task(const Launch& launch) {
   return {launch, launch.scratch + (thread_number() & ~i64(31)) * SCRATCH_BYTES, 0, {}};
@@ -130,8 +132,7 @@ DEVICE T& saved(const Task& task, int array_offset, int component, i64 place) {
                               array_offset * launch.plane)[component * launch.plane + place];
 }
 
-DEVICE i64 column_at(const Launch& launch, const RowBlock& block, i64 position) {
-  if (launch.blocks == nullptr) return position;
+DEVICE i64 interval_at(const Launch& launch, const RowBlock& block, i64 position) {
   i64 low = block.first_interval;
   for (i64 high = block.end_interval; high - low > 1;) {
     const i64 middle = (low + high) / 2;
@@ -139,5 +140,31 @@ DEVICE i64 column_at(const Launch& launch, const RowBlock& block, i64 position) 
     low = is_before ? middle : low;
     high = is_before ? high : middle;
   }
-  return fetch(&launch.intervals[low].column) + position - fetch(&launch.intervals[low].position);
+  return low;
+}
+
+DEVICE i64 column_at(const Launch& launch, const RowBlock& block, i64 position) {
+  if (launch.blocks == nullptr) return position;
+  const Interval& interval = launch.intervals[interval_at(launch, block, position)];
+  return fetch(&interval.column) + position - fetch(&interval.position);
+}
+
+// The positions that one split of a block's columns covers. All but the last split have a multiple
+// of MULTIPLE.
+template <int MULTIPLE>
+DEVICE void find_share(const Launch& launch, const RowBlock& block, i64 split, i64& begin,
+                       i64& end) {
+  begin = 0;
+  end = launch.columns;
+  if (launch.blocks != nullptr) {
+    begin = launch.intervals[block.first_interval].position;
+    end = launch.intervals[block.end_interval].position;
+  }
+  if (launch.splits.value > 1) {
+    i64 share = end - begin + launch.splits.value - 1;
+    take_digit(share, launch.splits);
+    share = (share + MULTIPLE - 1) & -i64(MULTIPLE);
+    begin += split * share;
+    end = min(end, begin + share);
+  }
 }

@@ -43,10 +43,7 @@ DEVICE void reduce_columns(const Pairs& pairs, Guard<HOPES>& guard, int& k, int 
   }
 }
 
-// A warp decides as one, or it would run both loops.
-DEVICE bool in_any_lane(bool condition) { return __any_sync(~0u, condition); }
-
-// What a warp has learnt from its earlier tiles.
+// What a warp has learnt from its earlier tiles. It decides as one, or it would run both loops.
 struct Experience {
   int retries_in_a_row = 0;
   bool sums_are_large = false;
@@ -137,19 +134,9 @@ extern "C" __global__ void __launch_bounds__(128) kernfold_reduce(const Launch l
     const RowBlock block = row_block(launch, take_digit(batch, launch.row_runs));
     const Task task = make_task(launch, batch);
 
-    i64 begin = 0;
-    i64 end = launch.columns;
-    if (launch.blocks != nullptr) {
-      begin = launch.intervals[block.first_interval].position;
-      end = launch.intervals[block.end_interval].position;
-    }
-    if (launch.splits.value > 1) {
-      i64 share = end - begin + launch.splits.value - 1;
-      take_digit(share, launch.splits);
-      share = (share + 15) & ~i64(15);  // whole groups, and no columns outside the unrolled loop
-      begin += split * share;
-      end = min(end, begin + share);
-    }
+    i64 begin, end;
+    // Whole groups, and no columns outside the unrolled loop.
+    find_share<16>(launch, block, split, begin, end);
     Parameters parameters;
     stage_parameters(task, parameters);
     Experience experience;
@@ -189,32 +176,6 @@ extern "C" __global__ void __launch_bounds__(128) kernfold_reduce(const Launch l
           save(task, rows[r], split * launch.folds * launch.elements + place);
         }
       }
-    }
-  }
-}
-
-extern "C" __global__ void __launch_bounds__(128) kernfold_merge(const Launch launch) {
-  const Task task = blank_task(launch);
-  const i64 step = launch.groups * launch.elements;
-#pragma unroll 1
-  for (i64 first = thread_number(); first < step; first += i64(gridDim.x) * blockDim.x) {
-    Row row;
-    start(task, row);
-    const i64 end = launch.parts * launch.elements;
-    i64 place = first;
-    if constexpr (MERGE_UNROLL > 1) {
-#pragma unroll 1
-      while (place + (MERGE_UNROLL - 1) * step < end) {
-#pragma unroll
-        for (int k = 0; k < MERGE_UNROLL; ++k, place += step) merge(task, row, place);
-      }
-    }
-#pragma unroll 1
-    for (; place < end; place += step) merge(task, row, place);
-    if (launch.groups == 1) {
-      finish(task, row, first);
-    } else {
-      save(task, row, first);
     }
   }
 }

@@ -35,6 +35,10 @@ class Exponential : public Reducer {
 
   int preferred_group() const override { return 8; }
 
+  std::optional<PlainSums> plain_sums() const override {
+    return sums_.as_plain({.shift = shift_, .maximum = maximum_}, largest_finite_.type());
+  }
+
   void start(RoutineBuilder& code) override {
     sums_.start(code);
     if (maximum_ >= 0) code.store(maximum_, Index(), context_.number(-infinity));

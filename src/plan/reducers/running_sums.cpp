@@ -23,6 +23,12 @@ RunningSums::RunningSums(const ReducerContext& context, int64_t length)
   extra_ = context.builder.add_array({Scope::Row, role, type_, length});
 }
 
+std::optional<PlainSums> RunningSums::as_plain(PlainSums others, Type terms) const {
+  if (scheme_ == SumScheme::Kahan || type_ != terms) return std::nullopt;
+  others.totals = total_;
+  return others;
+}
+
 void RunningSums::start(RoutineBuilder& code) const {
   code.each(length_, [&](const Index& k) {
     code.store(total_, k, zero_);

@@ -11,6 +11,8 @@ class RunningSums {
 
   int64_t length() const { return length_; }
   Type type() const { return type_; }
+  /// `others` with these sums, unless they are compensated or wider than their terms.
+  std::optional<PlainSums> as_plain(PlainSums others, Type terms) const;
 
   void start(RoutineBuilder& code) const;
   void add(RoutineBuilder& code, const Index& k, const std::vector<Scalar>& terms) const;

@@ -22,6 +22,10 @@ class Sum : public Reducer {
   /// Sums that live in memory are read and written once for several columns.
   int preferred_group() const override { return context_.builder.unrolls(sums_.length()) ? 1 : 8; }
 
+  std::optional<PlainSums> plain_sums() const override {
+    return sums_.as_plain({.count = count_}, context_.spec.numerics.real());
+  }
+
   void start(RoutineBuilder& code) override {
     sums_.start(code);
     if (count_ >= 0) code.store(count_, Index(), context_.builder.pool().integer(0));

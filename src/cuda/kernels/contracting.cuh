@@ -1,0 +1,181 @@
+// The reduction of a contracting program. For each tile of pairs it computes the inner
+// contractions, applies `update` to them in registers, and gives the resulting weights to an outer
+// contraction.
+
+// What a thread's formula works on.
+struct Formula {
+  const Task (&tasks)[2];
+  const Parameters& parameters;
+  Row (&rows)[2];
+  const Slice& slice;
+};
+
+// COUNT of the thread's columns, from its column number `own`.
+template <int COUNT>
+DEVICE void update_columns(const Formula& formula, const Tile& tile, int own,
+                           const Real (&products)[INNERS_OR_ONE][PAIRS], Weights& weights) {
+  Column columns[COUNT];
+  i64 positions[COUNT];
+#pragma unroll
+  for (int k = 0; k < COUNT; ++k) {
+    const int in_tile = column_of_pair(pair_at(0, own + k));
+    columns[k] = tile.feed.columns(tile.cursor.tile())[in_tile];
+    positions[k] = unsigned(tile.cursor.tile() * COLUMNS + in_tile);
+  }
+#pragma unroll
+  for (int r = 0; r < 2; ++r) {
+    Ports ports;
+#pragma unroll
+    for (int k = 0; k < COUNT * INNERS; ++k)
+      ports.products[k % COUNT][k / COUNT] = products[k / COUNT][pair_at(r, own + k % COUNT)];
+    Guard<false> careful;
+    if constexpr (COUNT > 1) {
+      update_group(formula.tasks[r], careful, formula.parameters, formula.rows[r], columns,
+                   positions, ports);
+    } else {
+      update(formula.tasks[r], careful, formula.parameters, formula.rows[r], columns, positions,
+             ports);
+      formula.slice.keep_weights(ports, weights, pair_at(r, own));
+    }
+  }
+}
+
+DEVICE void update_tile(const Formula& formula, const Tile& tile, const Products& products,
+                        Weights& weights) {
+  if (UNROLLS_TILE && tile.cursor.count() == COLUMNS) {
+#pragma unroll
+    for (int own = 0; own < COLUMNS / 4; own += GROUP)
+      update_columns<GROUP>(formula, tile, own, products.of, weights);
+    return;
+  }
+  InMemory<Real[INNERS_OR_ONE][PAIRS]> indexed;
+  auto& products_in_memory = indexed.copy;
+  Weights in_memory;
+#pragma unroll
+  for (int k = 0; k < INNERS * PAIRS; ++k)
+    products_in_memory[k / PAIRS][k % PAIRS] = products.of[k / PAIRS][k % PAIRS];
+  const int first = tile.cursor.column % unsigned(COLUMNS);
+  const int count = tile.cursor.count();
+#pragma unroll 1
+  for (int own = 0; own < COLUMNS / 4; ++own) {
+    if (unsigned(column_of_pair(pair_at(0, own)) - first) < count) {
+      update_columns<1>(formula, tile, own, products_in_memory, in_memory);
+    } else if (OUTERS > 0) {
+      in_memory.of[0][pair_at(0, own)] = in_memory.of[0][pair_at(1, own)] = SHIFTS ? -INFINITE : 0;
+    }
+  }
+  __syncwarp();
+#pragma unroll
+  for (int k = 0; k < MOST_WEIGHTS * PAIRS && OUTERS > 0; ++k)
+    weights.of[k / PAIRS][k % PAIRS] = in_memory.of[k / PAIRS][k % PAIRS];
+}
+
+// Returns whether the multiplied sums, if there are any, were finite.
+DEVICE bool reduce_part(const Task& task, const Packed& packed, const RowBlock& block, i64 split,
+                        int slice_number, bool may_multiply) {
+  // A lane adds 256 terms at most before they join the total, and an outer contraction 64 tiles.
+  constexpr int TILES_IN_A_BLOCK = 1024 / COLUMNS;
+  constexpr int BLOCKS_BETWEEN_SAVES = 4;
+  const Launch& launch = task.launch;
+  const Task tasks[2] = {task_for_row(task, 0), task_for_row(task, 1)};
+  Parameters parameters;
+  stage_parameters(tasks[0], parameters);
+
+  const int first_row = int(block.row_begin) + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
+  const int last_row = int(block.row_end) - 1;
+  const int row_numbers[2] = {min(first_row, last_row), min(first_row + 8, last_row)};
+  // Without an outer contraction, each lane of a quad makes a part of its own.
+  const i64 part = OUTERS > 0 ? split : 4 * split + lane_in_quad();
+  const auto destination = [&](int r) {
+    const int row = first_row + 8 * r;
+    return Destination{
+        part * launch.folds * launch.elements + task.destination + row * launch.destination.row,
+        row <= last_row};
+  };
+  Row rows[2];
+#pragma unroll
+  for (int r = 0; r < 2; ++r) {
+    rows[r].position = row_numbers[r];
+    stage_row(tasks[r], parameters, rows[r]);
+    start(tasks[r], rows[r]);
+  }
+  InnerRows<> inner_rows;
+  inner_rows.read(packed, row_numbers);
+  Slice slice;
+  slice.find(packed, slice_number, may_multiply);
+  Sums sums;
+  sums.clear();
+
+  i64 begin, end;
+  find_share<COLUMNS>(launch, block, split, begin, end);
+  Cursor cursor(launch, block, begin, end);
+  const int columns = cursor.left;
+  Feed feed{launch, packed, cursor, slice.pieces, slice.count};
+  feed.begin();
+  const Tile tile{tasks[0], packed, feed, cursor, row_numbers};
+  bool are_finite = true;
+#pragma unroll 1
+  for (int blocks = 1; blocks == 1 || !cursor.is_done(); ++blocks) {
+#pragma unroll 1
+    for (int tiles = 0; tiles < TILES_IN_A_BLOCK && !cursor.is_done(); ++tiles) {
+      Products products;
+      Weights weights;
+      contract_inner(tile, inner_rows, products);
+      update_tile({tasks, parameters, rows, slice}, tile, products, weights);
+      if constexpr (OUTERS > 0) contract_outer(tile, slice, products, weights, sums);
+      feed.leave_tile();
+      cursor.advance(launch);
+    }
+#pragma unroll
+    for (int r = 0; r < 2; ++r) close_tile(tasks[r], rows[r]);
+    if (OUTERS > 0 && (blocks % BLOCKS_BETWEEN_SAVES == 0 || cursor.is_done())) {
+      InMemory<Real[TOTALS]> indexed;
+      auto& totals = indexed.copy;
+#pragma unroll TOTALS_UNROLLED
+      for (int k = 0; k < TOTALS; ++k) totals[k] = sums.totals[k];
+#pragma unroll 1
+      for (int r = 0; r < 2; ++r) {
+        are_finite &=
+            save_sums({task_for_row(task, r), packed, feed, cursor, row_numbers}, parameters, slice,
+                      sums, totals, r, destination(r), columns, blocks <= BLOCKS_BETWEEN_SAVES);
+        __syncwarp();
+      }
+      sums.clear();
+    }
+  }
+
+#pragma unroll
+  for (int r = 0; r < 2; ++r) {
+    if (OUTERS > 0) gather_quad(tasks[r], rows[r]);
+    if (destination(r).exists && (OUTERS == 0 || (slice_number == 0 && lane_in_quad() == 0)))
+      save_own(tasks[r], rows[r], destination(r).place);
+  }
+  __syncwarp();
+  return are_finite || !slice.is_multiplied();
+}
+
+// Neighbouring blocks take different rows over the same columns, which they then find in the cache.
+extern "C" __global__ void __launch_bounds__(THREADS, LEAST_BLOCKS)
+    kernfold_reduce(const Wave wave) {
+  constexpr int ROWS = THREADS / 2;
+  const Launch& launch = wave.launch;
+#pragma unroll 1
+  for (i64 number = blockIdx.x; number < launch.tasks; number += gridDim.x) {
+    i64 batch = number / SLICES;
+    const i64 row_tile = take_digit(batch, launch.row_runs);
+    const i64 split = take_digit(batch, launch.splits);
+    const RowBlock block =
+        launch.blocks != nullptr
+            ? launch.blocks[row_tile]
+            : RowBlock{row_tile * ROWS, min(launch.rows, (row_tile + 1) * ROWS), 0, 0};
+    const Task task = make_task(launch, wave.first_batch + batch);
+    // Pieces turn an infinity into NaN, and spread a NaN to pairs that are left out. So sums that
+    // are not finite are computed again, directly.
+#pragma unroll 1
+    for (bool may_multiply = true;; may_multiply = false) {
+      const bool is_right =
+          reduce_part(task, Packed(wave, batch), block, split, number % SLICES, may_multiply);
+      if (!MAY_MULTIPLY || __syncthreads_and(is_right)) break;
+    }
+  }
+}

@@ -1,0 +1,127 @@
+// What the kernels of a contracting program share: the packed copy of the operands, whose layout
+// tiling.hpp describes, and which pairs of a tile a thread holds.
+//
+// A warp has 16 rows, and each row is shared by a quad of 4 lanes. A thread holds 2 rows by
+// COLUMNS / 4 columns, in the order in which tensor cores deliver them.
+
+#if __CUDA_ARCH__ >= 800
+constexpr bool HAS_TENSOR_CORES = NEWEST_CAPABILITY >= 80;
+#else
+constexpr bool HAS_TENSOR_CORES = false;
+#endif
+
+enum Form { GENERAL, PRODUCT, DIFFERENCE };
+
+template <int NUMBER>
+struct Inner;
+template <int NUMBER>
+struct Outer;
+
+template <typename C>
+constexpr bool IS_MULTIPLIED = C::FORM != GENERAL && HAS_TENSOR_CORES;
+
+struct Ports {
+  int component;
+  Real of_row[8], of_column[8];
+  Real weights[4];
+  Real total;
+  Real products[GROUP][4];
+};
+
+// Some of the batch elements, few enough for their packed copies to fit.
+struct Wave {
+  Launch launch;
+  char* packed;
+  i64 first_batch, batches;
+};
+
+struct alignas(16) Four {
+  Real values[4];
+};
+
+// Of one point, in one inner contraction.
+struct alignas(8) Facts {
+  float factor;  // undoes the scaling of its pieces
+  float margin;  // its squared norm, or the least product that is accurate; NaN if it does not fit
+};
+
+// Of one batch element.
+struct Packed {
+  char* base;
+  int rows, columns;  // padded
+
+  DEVICE Packed(const Wave& wave, i64 batch)
+      : rows((int(wave.launch.rows) + 31) & -32),
+        columns((int(wave.launch.columns) + COLUMNS - 1) & -COLUMNS) {
+    base =
+        wave.packed + batch * (CENTRE_BYTES + i64(ROW_BYTES) * rows + i64(COLUMN_BYTES) * columns);
+  }
+
+  DEVICE float* centre(int offset) const { return reinterpret_cast<float*>(base + offset); }
+  template <typename T>
+  DEVICE T* of_rows(int offset) const {
+    return reinterpret_cast<T*>(base + CENTRE_BYTES + i64(offset) * rows);
+  }
+  template <typename T>
+  DEVICE T* of_columns(int offset) const {
+    return reinterpret_cast<T*>(of_rows<char>(ROW_BYTES) + i64(offset) * columns);
+  }
+  DEVICE char* header(int tile) const {
+    return of_columns<char>(0) + i64(tile) * (HEADER_BYTES * COLUMNS);
+  }
+};
+
+constexpr int PAIRS = COLUMNS / 2;
+
+DEVICE int lane_in_quad() { return threadIdx.x % 4; }
+DEVICE constexpr int row_of_pair(int pair) { return pair / 2 % 2; }
+DEVICE constexpr int pair_at(int row, int own_column) {
+  return own_column / 2 * 4 + 2 * row + own_column % 2;
+}
+// Also the component, in a slice of an outer contraction's sums.
+DEVICE int column_of_pair(int pair) { return pair / 4 * 8 + pair % 2 + 2 * lane_in_quad(); }
+
+template <typename T>
+DEVICE T sum_over_quad(T value) {
+  value += __shfl_xor_sync(~0u, value, 1);
+  return value + __shfl_xor_sync(~0u, value, 2);
+}
+
+template <typename T>
+DEVICE T largest_in_quad(T value) {
+  value = max(value, __shfl_xor_sync(~0u, value, 1));
+  return max(value, __shfl_xor_sync(~0u, value, 2));
+}
+
+// Each of a thread's two rows has scratch memory of its own.
+DEVICE Task task_for_row(Task task, int row) {
+  task.scratch =
+      task.launch.scratch + (2 * (thread_number() & ~i64(31)) + 32 * row) * ROW_SCRATCH_BYTES;
+  return task;
+}
+
+DEVICE Four fetch(const Four* from) {
+  Four four;
+#pragma unroll
+  for (int k = 0; k < sizeof(Four) / sizeof(uint4); ++k) {
+    const uint4 word = __ldg(reinterpret_cast<const uint4*>(from) + k);
+    memcpy(reinterpret_cast<uint4*>(&four) + k, &word, sizeof word);
+  }
+  return four;
+}
+
+// Four components of each operand of one point, from the plain copy.
+template <int OPERANDS>
+struct Operands {
+  Four of[OPERANDS > 0 ? OPERANDS : 1];
+
+  DEVICE void read(const Four* copy, int points, int group, int point) {
+#pragma unroll
+    for (int k = 0; k < OPERANDS; ++k)
+      of[k] = fetch(copy + i64(group * OPERANDS + k) * points + point);
+  }
+  DEVICE void give(int component, Real* port) const {
+#pragma unroll
+    for (int k = 0; k < OPERANDS; ++k) port[k] = of[k].values[component];
+  }
+};

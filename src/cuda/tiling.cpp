@@ -1,0 +1,159 @@
+#include "cuda/tiling.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "base/arithmetic.hpp"
+
+namespace kernfold::cuda {
+namespace {
+
+using plan::Contraction;
+using Form = Contraction::Form;
+
+constexpr int64_t step = 16;
+constexpr int64_t piece_bytes = 2;
+constexpr int64_t facts_size = 8;
+
+bool is_multiplied(const Contraction& contraction) { return contraction.form != Form::General; }
+
+int64_t real_bytes(const plan::Program& program) {
+  return program.stored == DType::Float64 ? 8 : 4;
+}
+
+int64_t take(int64_t& used, int64_t bytes) { return std::exchange(used, used + bytes); }
+
+}  // namespace
+
+Tiling::Tiling(const plan::Program& program, const Footprint& footprint)
+    : row_scratch_bytes(program.bytes_where([](const plan::Array& array) {
+        return array.is_internal() && array.indexed && !array.is_outer;
+      })) {
+  shape_inner(program);
+  shape_outer(program);
+  lay_out(program, footprint);
+
+  // The most that every GPU with tensor cores gives one block.
+  constexpr int64_t most_shared_bytes = 99 << 10;
+  stages = 3;
+  if (shared_bytes() > most_shared_bytes) stages = 2;
+  constexpr double most_unrolled_instructions = 4000;
+  unrolls_tile = row_scratch_bytes == 0 &&
+                 program.step_size * static_cast<double>(columns / 2 / program.group) <=
+                     most_unrolled_instructions;
+  // While one block waits for its products, another can use the rest of the multiprocessor.
+  if (registers(program) <= 128) blocks_per_multiprocessor = 2;
+  if (const char* v = std::getenv("KF_THREADS")) threads = std::atoi(v);
+  if (const char* v = std::getenv("KF_BLOCKS")) blocks_per_multiprocessor = std::atoi(v);
+  if (const char* v = std::getenv("KF_STAGES")) stages = std::atoi(v);
+}
+
+// The chunks depend on the length alone, so that every kernel rounds a contraction alike.
+void Tiling::shape_inner(const plan::Program& program) {
+  constexpr int64_t most_steps_in_one_chunk = 8;
+  constexpr int64_t most_steps_in_each = 4;
+  for (const Contraction& contraction : program.inner) {
+    Packing& packing = inner.emplace_back();
+    if (!is_multiplied(contraction)) continue;
+    packing.is_stored = size_of(program.stored) == 2 && contraction.form == Form::Product &&
+                        contraction.row.is_stored && contraction.column.is_stored;
+    packing.is_bfloat = packing.is_stored && program.stored == DType::BFloat16;
+    packing.pieces = packing.is_stored || program.precision == Precision::Fast ? 1 : 2;
+    const int64_t steps = ceil_div(contraction.length, step);
+    packing.chunks = steps <= most_steps_in_one_chunk ? 1 : ceil_div(steps, most_steps_in_each);
+    packing.steps = ceil_div(steps, packing.chunks);
+    inner_loads += packing.chunks;
+  }
+  // Rows that are read anew for each tile should meet many columns there.
+  if (program.outer.empty() && inner.size() == 1 && inner_loads > 1) columns = 128;
+}
+
+void Tiling::shape_outer(const plan::Program& program) {
+  if (program.outer.empty()) return;
+  multiplies_outer = std::ranges::any_of(program.outer, is_multiplied);
+  // Each slice computes the weights again, but tensor cores keep theirs in registers.
+  const int64_t widest = multiplies_outer ? 80 : 256;
+  const int64_t longest = std::ranges::max(program.outer, {}, &Contraction::length).length;
+  slice = round_up(ceil_div(longest, ceil_div(longest, widest)), 8);
+  slices = 0;
+  for (const Contraction& contraction : program.outer) {
+    outer.push_back({.slices = ceil_div(contraction.length, slice)});
+    slices += outer.back().slices;
+    most_weights = std::max(most_weights, contraction.weights);
+  }
+  if (program.precision == Precision::Fast) return;
+  weight_pieces = size_of(program.stored) == 2 ? 2 : 3;
+  const auto needs_pieces = [&](const Contraction& contraction) {
+    return is_multiplied(contraction) &&
+           (program.stored != DType::BFloat16 || contraction.form != Form::Product ||
+            !contraction.column.is_stored);
+  };
+  if (std::ranges::any_of(program.outer, needs_pieces)) value_pieces = weight_pieces;
+}
+
+void Tiling::lay_out(const plan::Program& program, const Footprint& footprint) {
+  for (Packing& packing : inner) {
+    if (packing.chunks > 0 && !packing.is_stored)
+      packing.column_facts = take(facts_bytes, facts_size);
+  }
+  column_bytes = header_bytes = facts_bytes + footprint.column_bytes;
+  constexpr int64_t widest_staged_column = 64;
+  if (inner_loads > 0)
+    staged_header_bytes =
+        footprint.column_bytes <= widest_staged_column ? header_bytes : facts_bytes;
+
+  const auto place_copies = [&](const Contraction& contraction, Packing& packing) {
+    const int64_t bytes = round_up(contraction.length, 4) * real_bytes(program);
+    packing.row_copy = take(row_bytes, contraction.row.operands * bytes);
+    packing.column_copy = take(column_bytes, contraction.column.operands * bytes);
+  };
+  for (size_t k = 0; k < inner.size(); ++k) {
+    const Contraction& contraction = program.inner[k];
+    Packing& packing = inner[k];
+    place_copies(contraction, packing);
+    if (packing.chunks == 0) continue;
+    const int64_t chunk_bytes = packing.steps * step * packing.pieces * piece_bytes;
+    packing.row_pieces = take(row_bytes, packing.chunks * chunk_bytes);
+    packing.column_pieces = take(column_bytes, packing.chunks * chunk_bytes);
+    packing.row_facts = take(row_bytes, facts_size);
+    slot_bytes = std::max(slot_bytes, chunk_bytes * columns);
+    if (contraction.form != Form::Difference) continue;
+    packing.centre = take(centre_bytes, round_up(contraction.length * 4, 256));
+    longest_centre = std::max(longest_centre, contraction.length);
+  }
+  for (size_t k = 0; k < outer.size(); ++k) {
+    const Contraction& contraction = program.outer[k];
+    place_copies(contraction, outer[k]);
+    if (!is_multiplied(contraction)) continue;
+    const int64_t slice_bytes = slice * value_pieces * piece_bytes;
+    outer[k].column_pieces = take(column_bytes, outer[k].slices * slice_bytes);
+    if (contraction.distance >= 0) outer[k].centre = inner[contraction.distance].centre;
+    slot_bytes = std::max(slot_bytes, slice_bytes * columns);
+  }
+}
+
+/// Roughly, for one thread.
+int64_t Tiling::registers(const plan::Program& program) const {
+  constexpr int64_t for_addresses = 32;
+  const int64_t pairs = columns / 2 * real_bytes(program) / 4;
+  const int64_t row_words = program.bytes_where([](const plan::Array& array) {
+    return array.is_internal() && array.scope == plan::Scope::Row && !array.indexed &&
+           !array.is_outer;
+  }) / 4;
+  int64_t count = for_addresses + 2 * row_words;
+  for (const Packing& packing : inner) {
+    const int64_t fragments = 4 * packing.steps * packing.pieces;
+    count += packing.chunks == 1 ? pairs + fragments : 2 * (pairs + fragments);
+  }
+  if (multiplies_outer) count += weight_pieces < 3 ? slice / 2 : slice + weight_pieces * pairs / 2;
+  if (!outer.empty()) count += (most_weights - (inner.empty() ? 0 : 1)) * pairs;
+  return count;
+}
+
+int64_t Tiling::packed_bytes(const plan::Problem& problem) const {
+  return centre_bytes + row_bytes * round_up(problem.rows, 32) +
+         column_bytes * round_up(problem.columns, columns);
+}
+
+}  // namespace kernfold::cuda
