@@ -29,6 +29,8 @@ struct Stage {
   std::vector<Term> terms;
   /// Visit a pair once even if ranges list it twice: an index that was picked stands for one visit.
   bool distinct_pairs = false;
+  /// Its sums are 0 but for rounding, whatever the inputs, so they have no derivative.
+  bool is_residual = false;
 };
 
 struct Output {

@@ -1,6 +1,7 @@
 #include "formulas/pipeline_derivative.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <ranges>
 #include <set>
@@ -28,10 +29,18 @@ int add_input(Pipeline& pipeline, Slot slot, const std::string& name) {
   return pipeline.inputs.emplace_back(pipeline.add_slot(std::move(slot)));
 }
 
-Seed seed_of(Pipeline& pipeline, const Term& term, Result result, Expr cotangent) {
-  return pair_seed(term, result, cotangent, [&](Result wanted) {
+std::vector<Seed> seeds_of(Pipeline& pipeline, const Stage& stage, const Term& term, Result result,
+                           Expr cotangent) {
+  const auto saved = [&](Result wanted) {
     return pipeline.variable(std::ranges::find(term.targets, wanted, &Term::Target::result)->slot);
-  });
+  };
+  const auto residual = [&](Expr value) {
+    Stage pass{.kept = stage.kept, .is_residual = true};
+    const int slot = pipeline.add_sum(pass, value);
+    pipeline.stages.push_back(std::move(pass));
+    return pipeline.variable(slot);
+  };
+  return pair_seeds(term, result, cotangent, {saved, residual});
 }
 
 bool visits_distinct_pairs(const Stage& stage) {
@@ -45,6 +54,7 @@ void append(Pipeline& pipeline, Stage stage) {
 /// `slots`, and every result that varies with them.
 std::set<int> varying_with(const Pipeline& pipeline, std::set<int> slots) {
   for (const Stage& stage : pipeline.stages) {
+    if (stage.is_residual) continue;
     for (const Term& term : stage.terms) {
       const auto varies = [&](int slot) { return slots.contains(slot); };
       if (std::ranges::none_of(pipeline.slots_read(term), varies)) continue;
@@ -62,29 +72,31 @@ Category index_of_gradient(const Pipeline& pipeline, int slot) {
   return category == Category::Parameter ? pipeline.kept : category;
 }
 
-/// Adds at most two stages: one for the gradients indexed by i, and one for those indexed by j.
-void reverse_stage(Pipeline& pipeline, const Stage& stage, const std::set<int>& varying,
-                   Derivatives& cotangents) {
+/// The seeds of all the results of a stage that have a cotangent.
+std::vector<Seed> stage_seeds(Pipeline& pipeline, const Stage& stage, const std::set<int>& varying,
+                              const Derivatives& cotangents) {
   std::vector<Seed> seeds;
   for (const Term& term : stage.terms) {
     for (const auto& [result, slot] : term.targets) {
       if (!varying.contains(slot) || !cotangents.contains(slot)) continue;
-      seeds.push_back(seed_of(pipeline, term, result, total(pipeline, cotangents.at(slot))));
+      const Expr cotangent = total(pipeline, cotangents.at(slot));
+      std::ranges::copy(seeds_of(pipeline, stage, term, result, cotangent),
+                        std::back_inserter(seeds));
     }
   }
-  std::set<int> read;
-  for (const Term& term : stage.terms) {
-    for (const int slot : pipeline.slots_read(term)) {
-      if (varying.contains(slot)) read.insert(slot);
-    }
-  }
+  return seeds;
+}
+
+/// Adds at most two stages: one for the gradients indexed by i, and one for those indexed by j.
+void add_gradients(Pipeline& pipeline, const std::vector<Seed>& seeds, const std::set<int>& slots,
+                   bool distinct_pairs, Derivatives& cotangents) {
   std::vector<Expr> leaves;
-  leaves.reserve(read.size());
-  for (const int slot : read) leaves.push_back(pipeline.variable(slot));
+  leaves.reserve(slots.size());
+  for (const int slot : slots) leaves.push_back(pipeline.variable(slot));
   const std::vector<Expr> gradients = backpropagate(seeds, leaves);
 
   for (const Category kept : {Category::I, Category::J}) {
-    Stage adjoint{.kept = kept, .distinct_pairs = visits_distinct_pairs(stage)};
+    Stage adjoint{.kept = kept, .distinct_pairs = distinct_pairs};
     for (size_t k = 0; k < leaves.size(); ++k) {
       const auto slot = static_cast<int>(leaves[k].node().slot);
       if (index_of_gradient(pipeline, slot) != kept || gradients[k].constant() == 0.0) continue;
@@ -107,7 +119,7 @@ void forward_stage(Pipeline& pipeline, const Stage& stage, Derivatives& tangents
       if (!is_differentiable(result)) continue;
       const Expr e = fresh_leaf(pipeline.graph, pipeline.slots[slot].dim);
       const std::vector<Expr> gradients =
-          backpropagate({seed_of(pipeline, term, result, e)}, leaves);
+          backpropagate(seeds_of(pipeline, stage, term, result, e), leaves);
       std::vector<Seed> seeds;
       seeds.reserve(leaves.size());
       for (size_t k = 0; k < leaves.size(); ++k) {
@@ -135,10 +147,26 @@ Pipeline reverse_mode(Pipeline pipeline, const std::vector<int>& inputs,
     const int upstream = add_input(pipeline, output.slot, "upstream");
     for (const int part : output.parts) cotangents[part].push_back(upstream);
   }
+
+  // An input's path through a saved result largely cancels its direct path. So its gradient waits
+  // for all stages' seeds, and those cancel within each pair, not between two long sums.
+  const bool paths_cancel =
+      std::ranges::any_of(pipeline.saved, [&](int slot) { return varying.contains(slot); });
+  const std::set<int> waiting = paths_cancel ? wanted : std::set<int>();
+  std::vector<Seed> all_seeds;
   const std::vector<Stage> stages = pipeline.stages;
   for (const Stage& stage : std::views::reverse(stages)) {
-    reverse_stage(pipeline, stage, varying, cotangents);
+    std::set<int> read;
+    for (const Term& term : stage.terms) {
+      for (const int slot : pipeline.slots_read(term)) {
+        if (varying.contains(slot) && !waiting.contains(slot)) read.insert(slot);
+      }
+    }
+    const std::vector<Seed> seeds = stage_seeds(pipeline, stage, varying, cotangents);
+    add_gradients(pipeline, seeds, read, visits_distinct_pairs(stage), cotangents);
+    all_seeds.insert(all_seeds.end(), seeds.begin(), seeds.end());
   }
+  add_gradients(pipeline, all_seeds, waiting, visits_distinct_pairs(stages.front()), cotangents);
 
   pipeline.outputs.clear();
   for (const int input : inputs) {
@@ -163,7 +191,9 @@ Pipeline forward_mode(Pipeline pipeline, const std::vector<int>& inputs,
         add_input(pipeline, pipeline.slots[slot], "tangent_" + pipeline.slots[slot].name));
   }
   const std::vector<Stage> stages = pipeline.stages;
-  for (const Stage& stage : stages) forward_stage(pipeline, stage, tangents);
+  for (const Stage& stage : stages) {
+    if (!stage.is_residual) forward_stage(pipeline, stage, tangents);
+  }
 
   std::vector<Output> results;
   for (const int position : outputs) {

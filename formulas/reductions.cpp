@@ -69,21 +69,49 @@ Expr other_factors(Expr f, const std::function<Expr(Result)>& saved) {
   return select(equal(other_zeros, 0), rest, select(equal(other_zeros, 1), times_zero, 0));
 }
 
-/// The shift is a constant here. `result` is one whose sums are shifted by it, or are the same for
-/// any.
-Seed exponential_seed(Expr f, Expr weight, Result result, Expr e, Expr shift_and_sums) {
+/// A pair's exponential, and its row's sums of those times the weight. The shift is a constant to
+/// derivatives: each result is either shifted by it, or the same for any.
+struct Shifted {
+  Expr exponential;
+  Expr sums;
+  Expr has_terms;
+};
+
+Shifted shifted(Expr f, Expr shift_and_sums) {
   const Expr shift = extract(shift_and_sums, 0, 1);
-  const Expr sums = extract(shift_and_sums, 1, weight.dim());
-  Expr of_sums = e;
-  if (result == Result::MaxAndSums || result == Result::ShiftAndSums)
-    of_sums = extract(e, 1, weight.dim());
-  if (result == Result::LogSumExp) of_sums = e / sums;
-  if (result == Result::Softmax) {
-    const Expr total = extract(sums, 0, 1);
-    of_sums = concat(-sum(e / total * extract(sums, 1, e.dim())) / total, e / total);
+  return {exp(map(Fn::Rounded, {f}) - shift), extract(shift_and_sums, 1, shift_and_sums.dim() - 1),
+          select(equal(shift, -std::numeric_limits<double>::infinity()), 0, 1)};
+}
+
+Seed exponential_seed(Expr f, Expr weight, Result result, Expr e, Expr shift_and_sums) {
+  const auto [exponential, sums, has_terms] = shifted(f, shift_and_sums);
+  const Expr of_sums = result == Result::LogSumExp ? e / sums : extract(e, 1, weight.dim());
+  return {exponential * weight, {of_sums, has_terms}};
+}
+
+/// An exponent's gradient is proportional to e | (value - mean), which cancels where the values
+/// are close together or one pair has all the weight.
+std::vector<Seed> softmax_seeds(Expr f, Expr weight, Expr e, const RowValues& row) {
+  // From here on the pairs' work is mostly dot products, which must stay products of matrices.
+  constexpr int64_t narrowest_wide_value = 16;
+  const auto [exponential, sums, has_terms] = shifted(f, row.saved(Result::ShiftAndSums));
+  const Expr value = extract(weight, 1, e.dim());
+  const Expr total = extract(sums, 0, 1);
+  const Expr mean = extract(sums, 1, e.dim()) / total;
+  const Expr share = e / total;
+  // Never fused with the subtraction that follows, so that equal vectors give exactly 0.
+  const auto along_share = [&](Expr vector) { return map(Fn::Rounded, {sum(share * vector)}); };
+
+  Expr of_exponential;
+  if (value.dim() >= narrowest_wide_value) {
+    of_exponential = along_share(value) - along_share(mean);
+  } else {
+    // The mean's own rounding would be in every deviation, so it is measured and taken out.
+    const Expr deviation = value - mean;
+    const Expr error_of_mean = row.residual(select(has_terms, exponential * deviation, 0)) / total;
+    of_exponential = along_share(deviation) - along_share(error_of_mean);
   }
-  const Expr has_terms = select(equal(shift, -std::numeric_limits<double>::infinity()), 0, 1);
-  return {exp(map(Fn::Rounded, {f}) - shift) * weight, {of_sums, has_terms}};
+  return {{exponential, {of_exponential, has_terms}}, {value, {exponential * share, has_terms}}};
 }
 
 }  // namespace
@@ -135,25 +163,25 @@ bool is_differentiable(Result result) {
   return !is_index(result) && result != Result::Count && result != Result::ZeroCount;
 }
 
-Seed pair_seed(const Term& term, Result result, Expr e, const std::function<Expr(Result)>& saved) {
+std::vector<Seed> pair_seeds(const Term& term, Result result, Expr e, const RowValues& row) {
   const Expr f{e.graph, term.value};
+  const Expr weight{e.graph, term.weight};
   switch (result) {
-    case Result::Sum: return {f, {e}};
-    case Result::Mean: return {f, {e / saved(Result::Count)}};
-    case Result::Product: return {f, {e * other_factors(f, saved)}};
-    case Result::NonzeroProduct: return {f, {e * saved(result) / f, 1 - equal(f, 0)}};
-    case Result::ZeroSum: return {f, {e, equal(f, 0)}};
+    case Result::Sum: return {Seed{f, {e}}};
+    case Result::Mean: return {Seed{f, {e / row.saved(Result::Count)}}};
+    case Result::Product: return {Seed{f, {e * other_factors(f, row.saved)}}};
+    case Result::NonzeroProduct: return {Seed{f, {e * row.saved(result) / f, 1 - equal(f, 0)}}};
+    case Result::ZeroSum: return {Seed{f, {e, equal(f, 0)}}};
     case Result::Values: {
-      const Expr picked = e.graph->leaf(Op::Picks, saved(Result::Picks).node().slot, e.dim());
+      const Expr picked = e.graph->leaf(Op::Picks, row.saved(Result::Picks).node().slot, e.dim());
       const auto over_k = [&](Expr g) { return fold(Fn::Add, g, term.k, f.dim()); };
-      return {f, {over_k(select(picked, e, 0)), over_k(picked)}};
+      return {Seed{f, {over_k(select(picked, e, 0)), over_k(picked)}}};
     }
+    case Result::Softmax: return softmax_seeds(f, weight, e, row);
     case Result::LogSumExp:
-    case Result::Softmax:
+      return {exponential_seed(f, weight, result, e, row.saved(Result::ShiftAndSums))};
     case Result::ShiftAndSums:
-    case Result::MaxAndSums:
-      return exponential_seed(f, {e.graph, term.weight}, result, e,
-                              saved(result == Result::MaxAndSums ? result : Result::ShiftAndSums));
+    case Result::MaxAndSums: return {exponential_seed(f, weight, result, e, row.saved(result))};
     default: throw InternalError("asked for the derivative of a count or an index");
   }
 }

@@ -74,8 +74,16 @@ std::vector<Result> mergeable_results(Family family);
 bool is_index(Result result);
 bool is_differentiable(Result result);
 
+/// What a pair's derivative may read about its whole row.
+struct RowValues {
+  /// The variable that holds one of the term's results.
+  std::function<Expr(Result)> saved;
+  /// The row's sum of a formula, for one whose exact sum is 0. It costs a pass over the pairs.
+  std::function<Expr(Expr)> residual;
+};
+
 /// What one pair contributes to the derivative, given the cotangent `e` of one of the term's
-/// results. `saved` gives the variable that holds another of its results.
-Seed pair_seed(const Term& term, Result result, Expr e, const std::function<Expr(Result)>& saved);
+/// results. It is linear in `e`.
+std::vector<Seed> pair_seeds(const Term& term, Result result, Expr e, const RowValues& row);
 
 }  // namespace kernfold::formulas

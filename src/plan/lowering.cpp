@@ -38,12 +38,12 @@ Index kept_inside(ScalarPool& pool, const Index& position, int64_t count) {
 
 }  // namespace
 
-Lowering::Lowering(const KernelSpec& spec, ProgramBuilder& builder)
+Lowering::Lowering(const KernelSpec& spec, ProgramBuilder& builder, std::optional<Type> real)
     : spec_(spec),
       graph_(*spec.graph),
       builder_(builder),
       pool_(builder.pool()),
-      real_(spec.numerics.real()),
+      real_(real.value_or(spec.numerics.real())),
       facts_(graph_.size()) {
   const std::vector<NodeId> nodes = spec.nodes();
   find_levels(nodes);
@@ -164,7 +164,7 @@ Scalar Lowering::compute(NodeId id, const Index& index) {
     case Op::Constant: return pool_.constant(real_, node.value());
     case Op::Iota: return convert(index.scalar(pool_), real_);
     case Op::Variable:
-      return builder_.input(spec_.input_of_slot.at(node.slot), index.scalar(pool_));
+      return convert(builder_.input(spec_.input_of_slot.at(node.slot), index.scalar(pool_)), real_);
     case Op::Picks: {
       const Scalar picked = builder_.input(spec_.input_of_slot.at(node.slot), index.scalar(pool_));
       const Scalar other =

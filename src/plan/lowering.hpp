@@ -13,7 +13,8 @@ namespace kernfold::plan {
 
 class Lowering {
  public:
-  Lowering(const KernelSpec& spec, ProgramBuilder& builder);
+  /// The arithmetic is in `real`, or by default in the call's type.
+  Lowering(const KernelSpec& spec, ProgramBuilder& builder, std::optional<Type> real = {});
 
   /// A node of dimension 1 has the same value at every index.
   Scalar component(formulas::NodeId id, const Index& index);

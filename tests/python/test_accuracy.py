@@ -8,7 +8,7 @@ import math
 
 import pytest
 import torch
-from support import XY, assert_close, column, genred, inf, nan, randn
+from support import XY, assert_close, assert_values, column, genred, inf, nan, randn
 
 ALIASES = ["x=Vi(3)", "y=Vj(3)", "b=Vj(1)", "g=Pm(1)"]
 FORMULAS = {
@@ -223,3 +223,82 @@ def test_one_part_of_a_complex_exponential_is_accurate_near_its_zeros(
     x = zero + torch.linspace(0, 1e-3, 1000, device=device)[:, None]
     actual = genred(formula, XY)(x, column([1], device))[:, :1]
     torch.testing.assert_close(actual.double(), function(x.double()), rtol=2**-22, atol=0)
+
+
+@pytest.mark.parametrize("schedule", [{}, {"splits": 3}, {"unroll_limit": 1}])
+def test_equal_factors_do_not_repeat_their_rounding(device, schedule):
+    x = torch.linspace(-1, 1, 300, device=device).reshape(100, 3)
+    y = column([0.3] * 2000, device)
+    routine = genred("1+Sin(x+y)/64", ["x=Vi(3)", "y=Vj(1)"], "Prod", schedule=schedule)
+    angle = x.double() + y[0].double()
+    factor = 1 + angle.sin() / 64
+    torch.testing.assert_close(routine(x, y).double(), factor**2000, rtol=2**-23, atol=0)
+    gradient = routine.grad("x")(x, y, torch.ones_like(x))
+    expected = 2000 * factor**1999 * angle.cos() / 64
+    torch.testing.assert_close(gradient.double(), expected, rtol=5e-6, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("formula", "x", "y", "product", "gradient"),
+    [
+        ("x+(y<=0.1)", 1, [0.1, 0.1], 4, 4),  # in float64 this y is above 0.1
+        ("x*y", 1e-30, [1e-30, 3e30], 0, 3e-30),  # the first factor underflows
+        ("(x+y)-y", 1, [2**24, 1], 0, 1),  # the first rounds to 0
+        ("(x+y)-y", 3, [2**24, 1], 12, 7),  # and here to 4
+    ],
+)
+def test_a_product_and_its_gradient_agree_on_float32_factors(
+    device, formula, x, y, product, gradient
+):
+    routine, args = genred(formula, XY, "Prod"), (column([x], device), column(y, device))
+    assert_values(routine(*args), [product])
+    assert_values(routine.grad("x")(*args, column([1], device)), [gradient])
+
+
+def softmax_of_products(dim, **options):
+    return genred("x*y", [*XY, f"v=Vj({dim})"], "SoftMax", formula2="v", **options)
+
+
+@pytest.mark.parametrize("dim", [1, 5, 16, 200])
+@pytest.mark.parametrize("others", [[], [-900, -700]])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_softmax_with_all_its_weight_on_one_pair(device, dtype, others, dim):
+    x = 2 + randn(50, 1, device=device, dtype=dtype).abs()
+    y = column([*others, 0.7], device, dtype)
+    v, e = (randn(n, dim, device=device, dtype=dtype) for n in (len(y), 50))
+    for_x, for_y, for_v = softmax_of_products(dim).grad("x", "y", "v")(x, y, v, e)
+    assert not for_x.any()
+    assert not for_y.any()
+    assert_close(for_v[-1], e.double().sum(0))
+
+
+@pytest.mark.parametrize("dim", [1, 15])
+@pytest.mark.parametrize("schedule", [{}, {"splits": 3}, {"unroll_limit": 1}])
+def test_softmax_of_equal_values_does_not_vary_with_its_exponents(device, schedule, dim):
+    x, y = (randn(n, 1, device=device, dtype=torch.float32) for n in (200, 30))
+    v, e = (randn(n, dim, device=device, dtype=torch.float32) for n in (1, 200))
+    routine, args = softmax_of_products(dim, schedule=schedule), (x, y, v.expand(30, dim))
+    for derivative in (*routine.grad("x", "y")(*args, e), routine.jvp("y")(*args, y)):
+        assert derivative.abs().max() < 1e-10
+
+
+@pytest.mark.parametrize("dim", [1, 15])
+def test_softmax_gradient_of_values_far_from_the_origin(device, dim):
+    x, y = (randn(n, 1, dtype=torch.float32) for n in (40, 30))
+    v, e = randn(30, dim, dtype=torch.float32) + 1e4, randn(40, dim, dtype=torch.float32)
+    exact = [array.double().requires_grad_() for array in (x, y, v)]
+    expected = torch.autograd.grad((exact[0] @ exact[1].T).softmax(1) @ exact[2], exact, e.double())
+    actual = softmax_of_products(dim).grad("x", "y", "v")(*(a.to(device) for a in (x, y, v, e)))
+    for gradient, wanted in zip(actual, expected, strict=True):
+        assert_close(gradient, wanted)
+
+
+@pytest.mark.parametrize("reduction", ["LogSumExp", "Prod"])
+def test_second_derivative_cancels_within_each_pair(device, reduction):
+    """Over one column each is its formula, but the second derivative has two opposite x*x terms."""
+    x, y = 1 + randn(20_000, 1, device=device, dtype=torch.float32).abs(), column([0.7], device)
+    routine = genred("x*y+y*y/4096", XY, reduction, sum_scheme="direct_sum", schedule={"splits": 1})
+    (first,) = torch.autograd.grad(routine(x, y.requires_grad_()).sum(), y, create_graph=True)
+    (second,) = torch.autograd.grad(first, y)
+    # The pairs' own roundings are independent, so they add in quadrature.
+    assert abs(second.item() - 20_000 / 2048) <= 2**-20 * (x * x).norm()

@@ -4,12 +4,14 @@
 namespace kernfold::plan {
 namespace {
 
+using formulas::Fn;
 using formulas::Result;
 
 class Product : public Reducer {
  public:
   explicit Product(const ReducerContext& context)
       : context_(context),
+        in_float64_(context.spec, context.builder, Type::Float64),
         length_(context.dim(context.term.value)),
         // In float32 the error of a product grows with each factor, and its range is soon left.
         nonzero_(context.add_state(Type::Float64, length_)),
@@ -29,8 +31,8 @@ class Product : public Reducer {
       for (int column = 0; column < columns; ++column) {
         const Scalar factor = context_.value(k, column);
         const Scalar is_zero = equal(factor, zero);
-        include(code, k, convert(select(is_zero, one, factor), Type::Float64),
-                select(is_zero, one, zero));
+        const Scalar precise = refined(factor, k, column);
+        include(code, k, select(is_zero, precise.like(1), precise), select(is_zero, one, zero));
       }
     });
   }
@@ -50,6 +52,19 @@ class Product : public Reducer {
   }
 
  private:
+  /// Similar factors round the same way, so N of them would repeat one error N times. The float64
+  /// value only adds digits to the float32 one: that still decides zeros, steps and overflow, and
+  /// is what the derivative divides by.
+  Scalar refined(Scalar factor, const Index& k, int column) {
+    constexpr double largest_correction = 0x1p-20;
+    if (factor.type() == Type::Float64) return factor;
+    const Scalar rough = convert(factor, Type::Float64);
+    const Scalar precise = at_column(in_float64_.component(context_.term.value, k), column);
+    const Scalar agrees =
+        less(call(Fn::Abs, precise - rough), rough.like(largest_correction) * call(Fn::Abs, rough));
+    return select(agrees, precise, rough);
+  }
+
   void include(RoutineBuilder& code, const Index& k, Scalar factor, Scalar zeros) const {
     code.store(nonzero_, k, code.load(nonzero_, k) * factor);
     code.store(zeros_, k, code.load(zeros_, k) + zeros);
@@ -66,6 +81,7 @@ class Product : public Reducer {
   }
 
   ReducerContext context_;
+  Lowering in_float64_;
   int64_t length_;
   int nonzero_;
   int zeros_;
