@@ -12,8 +12,8 @@ from random_cases import (
 )
 from support import as_tuple, genred
 
-# Gradients of 16-bit Pairs that cancel, and masks on which LLVM 19 can loop for ever.
-HARD_SEEDS = [1935, 2445, 4086, 7215]
+# Gradients that cancel, a product of like factors, and masks on which LLVM 19 can loop for ever.
+HARD_SEEDS = [1935, 2445, 4086, 4359, 4559, 5759, 7215, 7553]
 
 
 def pytest_generate_tests(metafunc):
