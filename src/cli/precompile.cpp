@@ -29,6 +29,19 @@ int driver_of(const PrecompileOptions& options) {
       "`nvidia-smi` prints on the GPU nodes, such as --driver 12.4.");
 }
 
+/// One stage stands for all of its pipeline's: ranks run them all, and the release that wrote the
+/// recipe may have had more or fewer.
+std::vector<runtime::TypedRecipe> with_all_stages(runtime::TypedRecipe typed) {
+  using Kind = runtime::Step::Kind;
+  std::vector<runtime::Step>& steps = typed.recipe.steps;
+  if (steps.empty() || steps.back().kind != Kind::PartialStage) return {typed};
+  steps.pop_back();
+  std::vector recipes(pruned(build_pipeline(typed.recipe)).stages.size(), typed);
+  for (int number = 0; number < std::ssize(recipes); ++number)
+    recipes[number].recipe.steps.push_back({Kind::PartialStage, {number}});
+  return recipes;
+}
+
 /// A gradient that has been used has an entry and a recipe of its own, so none is added.
 Sources sources_from_cache(std::vector<std::string>& problems) {
   std::set<std::string> recipes;
@@ -38,8 +51,10 @@ Sources sources_from_cache(std::vector<std::string>& problems) {
     const std::string recipe = item.label("recipe");
     if (recipe.empty() || !recipes.insert(recipe).second) return;
     try {
-      for (auto& source : runtime::gpu_sources(runtime::recipe_from_json(recipe), false)) {
-        if (texts.insert(source.text).second) sources.push_back(std::move(source));
+      for (const auto& typed : with_all_stages(runtime::recipe_from_json(recipe))) {
+        for (auto& source : runtime::gpu_sources(typed, false)) {
+          if (texts.insert(source.text).second) sources.push_back(std::move(source));
+        }
       }
     } catch (const FormulaError& error) {
       problems.push_back(text("the entry {} was skipped: {}", item.file.key, error.what()));

@@ -119,6 +119,27 @@ def test_precompile_carries_a_cpu_run_over_to_gpus(node: Node) -> None:
     assert kernels(node.with_gpus(86).with_nvrtc().client("gpu=0")) == ["sm_86 cached"]
 
 
+RUN_STAGE = """
+import sys, torch, kernfold
+from kernfold._core import Step
+from kernfold._options import Options
+from kernfold._torch.launch import launch
+gradient = kernfold.Genred("Sin(x*y)", ["x=Vi(1)", "y=Vj(1)"]).grad("x", "y")._parsed()
+stage = gradient.then(Step.PARTIAL_STAGE, (int(sys.argv[1]),))
+launch(stage, [torch.ones(2, 1)] * 3, Options(), None, torch.device("cpu"))
+"""
+
+
+def test_precompile_takes_one_stage_of_a_distributed_call_for_all(node: Node) -> None:
+    arguments = ["precompile", "--from-cache", "--arch", "8.6", "--driver", "13.0"]
+    node.python(RUN_STAGE, 0)
+    assert node.json(*arguments)["archs"][0]["compiled"] > 0
+    entries = len(node.entries())
+    node.python(RUN_STAGE, 1)
+    assert len(node.entries()) > entries
+    assert node.json(*arguments)["archs"][0]["compiled"] == 0
+
+
 def test_precompile_does_what_it_can_and_fails_for_the_rest(node: Node) -> None:
     arguments = ["precompile", *FORMULA, "--no-gradients", "--arch", "7.0;8.0"]
     run = node.with_nvrtc(13).kernfold(*arguments, status=1)
