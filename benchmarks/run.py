@@ -13,7 +13,6 @@ from workloads import WORKLOADS, Tensors, Workload, checked_rows
 
 import kernfold
 
-
 Library = ModuleType | None
 """None stands for the workload's dense PyTorch code."""
 
