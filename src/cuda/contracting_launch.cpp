@@ -53,7 +53,11 @@ int64_t choose_splits(const ContractingKernel& kernel, const plan::Problem& prob
                        : static_cast<double>(ceil_div(tasks * splits, at_once));
     return rounds * (static_cast<double>(ceil_div(tiles, splits)) + overhead);
   };
-  int64_t best = std::clamp<int64_t>(ceil_div(columns, longest_part), 1, most);
+  // Blocks that share their rows leave room for them in the cache.
+  constexpr int64_t cached_bytes = int64_t{12} << 20;
+  const int64_t sharing = std::min(
+      tiles / 4, std::min(tasks, at_once) * tiling.rows() * tiling.reread_row_bytes / cached_bytes);
+  int64_t best = std::clamp<int64_t>(std::max(sharing, ceil_div(columns, longest_part)), 1, most);
   for (int64_t splits = best + 1; splits <= most; ++splits) {
     if (time(splits) < 0.98 * time(best)) best = splits;
   }
@@ -76,8 +80,7 @@ class ContractingLaunch : public plan::Launch {
                           gpu.info().multiprocessors, forced)),
         wave_size_(wave_size(tiling_, problem_)),
         has_tensor_cores_(gpu.info().capability >= first_with_tensor_cores) {
-    if (has_tensor_cores_)
-      gpu.allow_shared_memory(module.functions[Reduce], tiling_.shared_bytes());
+    if (shared_bytes() > 0) gpu.allow_shared_memory(module.functions[Reduce], shared_bytes());
   }
 
   int64_t workspace_bytes() const override {
@@ -109,18 +112,20 @@ class ContractingLaunch : public plan::Launch {
     words.add(bindings.workspace + grid.split.state_bytes + scratch_bytes());
     words.add(first);
     words.add(batches);
-    const auto launch = [&](EntryPoint entry, int64_t blocks, int64_t shared_bytes) {
+    const auto launch = [&](EntryPoint entry, int64_t blocks, int64_t shared) {
       gpu_.launch(module_.functions[entry],
                   static_cast<unsigned>(std::min(blocks, grid.most_blocks)), tiling_.threads,
-                  static_cast<unsigned>(shared_bytes), words.data(), bindings.stream, toolchain_);
+                  static_cast<unsigned>(shared), words.data(), bindings.stream, toolchain_);
     };
     if (has_tensor_cores_ && tiling_.longest_centre > 0)
       launch(Centre, ceil_div(batches * tiling_.longest_centre * warp, tiling_.threads), 0);
     const int64_t points =
         round_up(problem_.rows, warp) + round_up(problem_.columns, tiling_.columns);
     launch(Pack, ceil_div(batches * points * quad, tiling_.threads), 0);
-    launch(Reduce, grid.tasks, has_tensor_cores_ ? tiling_.shared_bytes() : 0);
+    launch(Reduce, grid.tasks, shared_bytes());
   }
+
+  int64_t shared_bytes() const { return tiling_.shared_bytes(gpu_.info().capability); }
 
   int64_t blocks_to_merge(int64_t groups) const {
     const int64_t most = footprint_.scratch_bytes == 0

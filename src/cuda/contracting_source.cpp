@@ -15,6 +15,9 @@ using plan::Contraction;
 constexpr std::string_view contracting_cuh =
 #include "contracting.cuh.inc"
     ;
+constexpr std::string_view cursor_cuh =
+#include "cursor.cuh.inc"
+    ;
 constexpr std::string_view feed_cuh =
 #include "feed.cuh.inc"
     ;
@@ -70,7 +73,10 @@ std::string constants(const ContractingKernel& kernel, int newest_capability) {
       {"STAGED_HEADER_BYTES", tiling.staged_header_bytes},
       {"INNER_LOADS", tiling.inner_loads},
       {"SLOT_BYTES", tiling.slot_bytes},
-      {"STAGES", tiling.stages},
+      {"BLOCK_STAGES", tiling.block_stages},
+      {"WARPGROUP_STAGES", tiling.warpgroup_stages},
+      {"CONTROL_BYTES", Tiling::control_bytes},
+      {"REREADS_ROWS", tiling.reread_row_bytes > 0},
       {"ROW_SCRATCH_BYTES", tiling.row_scratch_bytes}};
   for (const auto& [name, value] : numbers) code += text("constexpr int {} = {};\n", name, value);
   return code;
@@ -86,11 +92,13 @@ std::string warpgroup_product(int64_t points, bool is_bfloat) {
   }
   return text(
       "template <>\nDEVICE void multiply_in_warpgroup<{0}, {1}>(float (&sums)[{1}], "
-      "const unsigned (&left)[4], unsigned long long right, int adds) {{\n"
+      "const unsigned (&left)[4], unsigned right, int adds) {{\n"
       "  asm volatile(\"{{.reg .pred adds; setp.ne.b32 adds, %{11}, 0; \"\n"
+      "      \".reg .b64 right; mov.b64 right, {{%{10}, 16}}; \"\n"  // 256 bytes to the next 8
+                                                                     // points
       "      \"wgmma.mma_async.sync.aligned.m64n{2}k16.f32.{3}.{3} {{{4}}}, \"\n"
-      "      \"{{%{1}, %{7}, %{8}, %{9}}}, %{10}, adds, 1, 1, 0;}}\"\n"
-      "      : {5}\n      : {6}, \"l\"(right), \"r\"(adds));\n}}\n\n",
+      "      \"{{%{1}, %{7}, %{8}, %{9}}}, right, adds, 1, 1, 0;}}\"\n"
+      "      : {5}\n      : {6}, \"r\"(right), \"r\"(adds));\n}}\n\n",
       is_bfloat, count, points, is_bfloat ? "bf16" : "f16", join(numbers), join(operands),
       R"("r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]))", count + 1, count + 2, count + 3,
       count + 4, count + 5);
@@ -180,10 +188,11 @@ KernelSource generate_source(const ContractingKernel& kernel, std::optional<int>
   code += printer.function("exponential", "Ports& ports", program.exponential);
   code += own_states(printer, program);
   code += descriptions(printer, kernel);
-  code += text("{}\n{}\n{}\n{}\n{}", packing_cuh, feed_cuh, inner_cuh, outer_cuh, contracting_cuh);
+  code += text("{}\n{}\n{}\n{}\n{}\n{}", packing_cuh, cursor_cuh, feed_cuh, inner_cuh, outer_cuh,
+               contracting_cuh);
   labels["variant"] = "contracting";
   return {surround(program, kernel.footprint,
-                   constants(kernel, newest_capability.value_or(first_with_warpgroups)), code),
+                   constants(kernel, newest_capability.value_or(with_warpgroups)), code),
           std::move(labels),
           {"kernfold_reduce", "kernfold_merge", "kernfold_centre", "kernfold_pack"},
           kernel.tiling.slot_bytes > 0};

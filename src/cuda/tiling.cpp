@@ -34,10 +34,6 @@ Tiling::Tiling(const plan::Program& program, const Footprint& footprint)
   shape_outer(program);
   lay_out(program, footprint);
 
-  // The most that every GPU with tensor cores gives one block.
-  constexpr int64_t most_shared_bytes = 99 << 10;
-  stages = 3;
-  if (shared_bytes() > most_shared_bytes) stages = 2;
   constexpr double most_unrolled_instructions = 4000;
   unrolls_tile = row_scratch_bytes == 0 &&
                  program.step_size * static_cast<double>(columns / 2 / program.group) <=
@@ -46,7 +42,15 @@ Tiling::Tiling(const plan::Program& program, const Footprint& footprint)
   if (registers(program) <= 128) blocks_per_multiprocessor = 2;
   if (const char* v = std::getenv("KF_THREADS")) threads = std::atoi(v);
   if (const char* v = std::getenv("KF_BLOCKS")) blocks_per_multiprocessor = std::atoi(v);
-  if (const char* v = std::getenv("KF_STAGES")) stages = std::atoi(v);
+
+  // The most that every GPU with tensor cores gives a block, and that sm_90 has for all of them.
+  constexpr int64_t for_a_block = 99 << 10;
+  constexpr int64_t for_all_on_sm_90 = 226 << 10;
+  if (shared_bytes(first_with_tensor_cores) > for_a_block) block_stages = 2;
+  while (shared_bytes(with_warpgroups) * blocks_per_multiprocessor > for_all_on_sm_90 &&
+         warpgroup_stages > block_stages)
+    --warpgroup_stages;
+  if (const char* v = std::getenv("KF_STAGES")) warpgroup_stages = std::atoi(v);
 }
 
 // The chunks depend on the length alone, so that every kernel rounds a contraction alike.
@@ -112,6 +116,7 @@ void Tiling::lay_out(const plan::Program& program, const Footprint& footprint) {
     const Contraction& contraction = program.inner[k];
     Packing& packing = inner[k];
     place_copies(contraction, packing);
+    if (packing.chunks != 1) reread_row_bytes += row_bytes - packing.row_copy;
     if (packing.chunks == 0) continue;
     const int64_t chunk_bytes = packing.steps * step * packing.pieces * piece_bytes;
     packing.row_pieces = take(row_bytes, packing.chunks * chunk_bytes);
@@ -149,6 +154,13 @@ int64_t Tiling::registers(const plan::Program& program) const {
   if (multiplies_outer) count += weight_pieces < 3 ? slice / 2 : slice + weight_pieces * pairs / 2;
   if (!outer.empty()) count += (most_weights - (inner.empty() ? 0 : 1)) * pairs;
   return count;
+}
+
+int64_t Tiling::shared_bytes(int capability) const {
+  if (capability < first_with_tensor_cores || slot_bytes == 0) return 0;
+  const int64_t header = staged_header_bytes * columns;
+  if (capability != with_warpgroups) return block_stages * (slot_bytes + header);
+  return warpgroup_stages * (slot_bytes + header) + header + control_bytes;
 }
 
 int64_t Tiling::packed_bytes(const plan::Problem& problem) const {

@@ -13,7 +13,7 @@
 namespace kernfold::cuda {
 
 constexpr int first_with_tensor_cores = 80;
-constexpr int first_with_warpgroups = 90;
+constexpr int with_warpgroups = 90;
 
 /// Where one contraction's operands are.
 struct Packing {
@@ -61,14 +61,17 @@ struct Tiling {
   int64_t header_bytes = 0;
   int64_t staged_header_bytes = 0;
   int64_t row_scratch_bytes = 0;
+  int64_t reread_row_bytes = 0;  // that are read for every tile
 
   // Shared memory: feed.cuh explains.
   int64_t inner_loads = 0;
   int64_t slot_bytes = 0;  // 0 if nothing is left to tensor cores
-  int64_t stages = 2;
+  int64_t block_stages = 3;
+  int64_t warpgroup_stages = 4;
+  static constexpr int64_t control_bytes = 256;
 
   int64_t rows() const { return threads / 2; }
-  int64_t shared_bytes() const { return stages * (slot_bytes + staged_header_bytes * columns); }
+  int64_t shared_bytes(int capability) const;
   /// Of one batch element.
   int64_t packed_bytes(const plan::Problem& problem) const;
 

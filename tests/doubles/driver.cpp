@@ -156,8 +156,8 @@ int cuModuleGetFunction(Module** function, Module* module, const char* name) {
 
 int cuFuncSetAttribute(Module* function, int attribute, int value) {
   return call(__func__, Needs::Context, [&](Machine&) {
-    // The least that any GPU of each generation allows.
-    const int most = (function->gpu->capability >= 80 ? 99 : 48) * 1024;
+    const int capability = function->gpu->capability;
+    const int most = (capability == 90 ? 227 : capability >= 80 ? 99 : 48) * 1024;
     if (attribute != 8 || value > most) return invalid_value;
     function->most_shared_bytes = value;
     return 0;

@@ -19,7 +19,7 @@ DEVICE void update_columns(const Formula& formula, const Tile& tile, int own,
 #pragma unroll
   for (int k = 0; k < COUNT; ++k) {
     const int in_tile = column_of_pair(pair_at(0, own + k));
-    columns[k] = tile.feed.columns(tile.cursor.tile())[in_tile];
+    columns[k] = tile.feed.columns(tile.packed, tile.cursor.tile())[in_tile];
     positions[k] = unsigned(tile.cursor.tile() * COLUMNS + in_tile);
   }
 #pragma unroll
@@ -110,8 +110,8 @@ DEVICE bool reduce_part(const Task& task, const Packed& packed, const RowBlock& 
   find_share<COLUMNS>(launch, block, split, begin, end);
   Cursor cursor(launch, block, begin, end);
   const int columns = cursor.left;
-  Feed feed{launch, packed, cursor, slice.pieces, slice.count};
-  feed.begin();
+  Feed feed{launch, {packed, cursor, slice.pieces, slice.count}};
+  feed.open();
   const Tile tile{tasks[0], packed, feed, cursor, row_numbers};
   bool are_finite = true;
 #pragma unroll 1
@@ -151,10 +151,12 @@ DEVICE bool reduce_part(const Task& task, const Packed& packed, const RowBlock& 
       save_own(tasks[r], rows[r], destination(r).place);
   }
   __syncwarp();
+  feed.close();
   return are_finite || !slice.is_multiplied();
 }
 
 // Neighbouring blocks take different rows over the same columns, which they then find in the cache.
+// Rows that are read for every tile must stay there too, so then the blocks share those.
 extern "C" __global__ void __launch_bounds__(THREADS, LEAST_BLOCKS)
     kernfold_reduce(const Wave wave) {
   constexpr int ROWS = THREADS / 2;
@@ -162,8 +164,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, LEAST_BLOCKS)
 #pragma unroll 1
   for (i64 number = blockIdx.x; number < launch.tasks; number += gridDim.x) {
     i64 batch = number / SLICES;
+    i64 split = REREADS_ROWS ? take_digit(batch, launch.splits) : 0;
     const i64 row_tile = take_digit(batch, launch.row_runs);
-    const i64 split = take_digit(batch, launch.splits);
+    if (!REREADS_ROWS) split = take_digit(batch, launch.splits);
     const RowBlock block =
         launch.blocks != nullptr
             ? launch.blocks[row_tile]

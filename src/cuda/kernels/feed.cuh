@@ -1,140 +1,204 @@
-// The tiles of columns that a task visits, and their way into shared memory.
+// The columns' way into shared memory.
+//
+// A tile comes in several loads: each chunk of each inner contraction, then a slice of an outer
+// one. They take turns in STAGES slots, and the tile's header comes with its first load. Before
+// sm_90 the whole block copies a load and waits for it. There one thread asks the copy engine, and
+// each slot has barriers of its own, so one warpgroup can compute while the other waits for its
+// products.
 
-// Tiles start at multiples of COLUMNS, so an interval may cover only some of its first and last.
-struct Cursor {
-  i64 interval;
-  int column;
-  int stop;  // of the interval
-  int left;  // in the task
+constexpr int STAGES = HAS_WARPGROUPS ? WARPGROUP_STAGES : BLOCK_STAGES;
+constexpr int LOADS_AHEAD = STAGES < 4 ? STAGES - 1 : STAGES - 2;
+constexpr int HEADERS = STAGES + HAS_WARPGROUPS;
+constexpr int STAGED_HEADER = HAS_TENSOR_CORES ? STAGED_HEADER_BYTES * COLUMNS : 0;
+constexpr int SLICE_BYTES = VALUE_PIECES * SLICE * COLUMNS * 2;
 
-  DEVICE Cursor(const Launch& launch, const RowBlock& block, i64 begin, i64 end)
-      : interval(0), column(int(begin)), stop(int(end)), left(int(max(end - begin, i64(0)))) {
-    if (launch.blocks == nullptr || is_done()) return;
-    interval = interval_at(launch, block, begin);
-    enter(launch);
-    column += int(begin - launch.intervals[interval].position);
-  }
-
-  DEVICE bool is_done() const { return left == 0; }
-  DEVICE int tile() const { return unsigned(column) / COLUMNS; }
-  DEVICE int count() const {
-    return min(min(stop - column, left), COLUMNS - column % unsigned(COLUMNS));
-  }
-
-  DEVICE void advance(const Launch& launch) {
-    const int taken = count();
-    column += taken;
-    left -= taken;
-    while (column == stop && !is_done()) {
-      ++interval;
-      enter(launch);
-    }
-  }
-
-  DEVICE void enter(const Launch& launch) {
-    const Interval* const own = launch.intervals + interval;
-    column = int(fetch(&own->column));
-    stop = column + int(fetch(&own[1].position) - fetch(&own->position));
-  }
-
-  // Of this thread's pairs.
-  DEVICE Mask covered() const {
-    Mask mask = 0;
-    const int first = column % unsigned(COLUMNS);
-#pragma unroll 4
-    for (int own = 0; own < COLUMNS / 4; ++own) {
-      const int pair = pair_at(0, own);
-      if (unsigned(column_of_pair(pair) - first) < count()) mask |= Mask(5) << pair;
-    }
-    return mask;
-  }
-};
+// Where things are in shared memory, after the slots. tiling.hpp allows for them.
+constexpr int FIRST_HEADER = STAGES * SLOT_BYTES;
+constexpr int FILLED = FIRST_HEADER + HEADERS * STAGED_HEADER;
+constexpr int EMPTIED = FILLED + 8 * STAGES;
+constexpr int REQUESTS = EMPTIED + 8 * STAGES;
 
 extern __shared__ __align__(128) char shared_memory[];
 
-// A tile comes in several loads: each chunk of each inner contraction, then a slice of an outer
-// one. They take turns in STAGES slots. The tile's header comes with its first load.
-struct Feed {
-  static constexpr bool STAGES_HEADER = HAS_TENSOR_CORES && STAGED_HEADER_BYTES > 0;
-  static constexpr int HEADER = STAGED_HEADER_BYTES * COLUMNS;
-  static constexpr int SLICE_BYTES = VALUE_PIECES * SLICE * COLUMNS * 2;
+DEVICE unsigned shared_address(int offset) {
+  return unsigned(__cvta_generic_to_shared(shared_memory)) + offset;
+}
 
-  const Launch& launch;
-  const Packed& packed;
-  Cursor ahead;
+DEVICE void arrive(int barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(barrier))
+               : "memory");
+}
+
+DEVICE void await_round(int barrier, int parity) {
+  asm volatile(
+      "{.reg .pred over; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1; @!over "
+      "bra AGAIN;}" ::"r"(shared_address(barrier)),
+      "r"(parity)
+      : "memory");
+}
+
+// A place in the ring of slots.
+struct Turn {
+  int slot = 0;
+  int parity = 0;  // of the round
+
+  DEVICE void advance() {
+    parity ^= slot == STAGES - 1;
+    slot = slot == STAGES - 1 ? 0 : slot + 1;
+  }
+};
+
+DEVICE int header_after(int header) { return header == HEADERS - 1 ? 0 : header + 1; }
+
+// The loads that are still to be asked for.
+struct Requests {
+  Packed packed;
+  Cursor cursor;
   const char* slice;  // in the first tile; null if the task multiplies none
   int slices;         // in a tile
-  int next_load = 0;
-  int slot_to_fill = 0, header_to_fill = 0;
-  int slot_to_take = 0, header_in_use = 0;
+  int load = 0;
+  int header = 0;
+  Turn turn;
 
-  static DEVICE int after(int slot) { return slot == STAGES - 1 ? 0 : slot + 1; }
-  static DEVICE unsigned address(int offset) {
-    return unsigned(__cvta_generic_to_shared(shared_memory)) + offset;
-  }
-
-  DEVICE void begin() {
-    if constexpr (HAS_TENSOR_CORES && SLOT_BYTES > 0) {
-      __syncthreads();
-      if (INNER_LOADS == 0 && slice == nullptr) return;
-#pragma unroll 1
-      for (int k = 0; k < STAGES - 1; ++k) request();
+  DEVICE void issue(const Launch& launch) {
+    if (cursor.is_done()) return;
+    // A new barrier counts as having finished the round before the first.
+    if constexpr (HAS_WARPGROUPS) await_round(EMPTIED + 8 * turn.slot, turn.parity ^ 1);
+    if (STAGED_HEADER > 0 && load == 0) {
+      copy<STAGED_HEADER>(FIRST_HEADER + header * STAGED_HEADER, packed.header(cursor.tile()));
+      header = header_after(header);
     }
-  }
-
-  // Returns the address of the next load. A request must follow, which refills the slot before.
-  DEVICE unsigned take() {
-    if constexpr (HAS_TENSOR_CORES) await_copies<STAGES - 2>();
-    const int slot = slot_to_take;
-    slot_to_take = after(slot);
-    return address(slot * SLOT_BYTES);
-  }
-
-  DEVICE void request() {
-    if constexpr (HAS_TENSOR_CORES) {
-      if (!ahead.is_done()) {
-        if (STAGES_HEADER && next_load == 0) {
-          copy_to_shared<HEADER>(address(STAGES * SLOT_BYTES + header_to_fill * HEADER),
-                                 packed.header(ahead.tile()), HEADER);
-          header_to_fill = after(header_to_fill);
-        }
-        copy_load(INNER_LOADS + MULTIPLIES_OUTER > 1 ? next_load : 0);
-        if (++next_load >= INNER_LOADS + (MULTIPLIES_OUTER && slice != nullptr)) {
-          next_load = 0;
-          ahead.advance(launch);
-        }
-      }
-      end_copies();
-      slot_to_fill = after(slot_to_fill);
-    }
+    copy_load(INNER_LOADS + MULTIPLIES_OUTER > 1 ? load : 0);
+    if constexpr (HAS_WARPGROUPS) arrive(FILLED + 8 * turn.slot);
+    turn.advance();
+    if (++load < INNER_LOADS + (MULTIPLIES_OUTER && slice != nullptr)) return;
+    load = 0;
+    cursor.advance(launch);
   }
 
   template <int NUMBER = 0>
-  DEVICE void copy_load(int load) {
-    const unsigned slot = address(slot_to_fill * SLOT_BYTES);
+  DEVICE void copy_load(int chunk) const {
+    const i64 tile = cursor.tile();
     if constexpr (NUMBER < INNERS) {
       using C = Inner<NUMBER>;
       constexpr int BYTES = C::STEPS * C::PIECES * COLUMNS * 32;
-      if (load >= C::CHUNKS) return copy_load<NUMBER + 1>(load - C::CHUNKS);
-      copy_to_shared<BYTES>(slot,
-                            packed.of_columns<char>(C::COLUMN_PIECES) +
-                                (i64(ahead.tile()) * C::CHUNKS + load) * BYTES,
-                            BYTES);
+      if (chunk >= C::CHUNKS) return copy_load<NUMBER + 1>(chunk - C::CHUNKS);
+      copy<BYTES>(turn.slot * SLOT_BYTES,
+                  packed.of_columns<char>(C::COLUMN_PIECES) + (tile * C::CHUNKS + chunk) * BYTES);
     } else if constexpr (MULTIPLIES_OUTER) {
-      copy_to_shared<SLICE_BYTES>(slot, slice + i64(ahead.tile()) * slices * SLICE_BYTES,
-                                  SLICE_BYTES);
+      copy<SLICE_BYTES>(turn.slot * SLOT_BYTES, slice + tile * slices * SLICE_BYTES);
     }
+  }
+
+  template <int BYTES>
+  DEVICE void copy(int to, const char* from) const {
+    if constexpr (HAS_WARPGROUPS) {
+      asm volatile(
+          "mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [%3], %2;"
+          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, "
+          "[%3];" ::"r"(shared_address(to)),
+          "l"(from), "r"(BYTES), "r"(shared_address(FILLED + 8 * turn.slot))
+          : "memory");
+    } else if constexpr (HAS_TENSOR_CORES) {
+      const int own = threadIdx.x * 16;
+#pragma unroll
+      for (int done = 0; done < BYTES; done += THREADS * 16) {
+        if (done + THREADS * 16 > BYTES && own + done >= BYTES) break;
+        asm volatile(
+            "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to + own + done)),
+            "l"(from + own + done)
+            : "memory");
+      }
+    }
+  }
+};
+static_assert(16 * STAGES + sizeof(Requests) <= CONTROL_BYTES);
+
+// Each load is taken, then another is requested, and the first is released once it has been read.
+struct Feed {
+  static constexpr bool IS_USED = HAS_TENSOR_CORES && SLOT_BYTES > 0;
+
+  const Launch& launch;
+  Requests requests;  // with the copy engine they move to shared memory, to save registers
+  Turn turn;
+  int header = 0;
+
+  static DEVICE Requests& shared_requests() {
+    return *reinterpret_cast<Requests*>(shared_memory + REQUESTS);
+  }
+
+  DEVICE void open() {
+    if constexpr (IS_USED) {
+      if constexpr (HAS_WARPGROUPS) {
+        if (threadIdx.x == 0) {
+#pragma unroll 1
+          for (int k = 0; k < 2 * STAGES; ++k) {
+            asm volatile(
+                "mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(FILLED + 8 * k)),
+                "r"(k < STAGES ? 1 : THREADS / 32)
+                : "memory");
+          }
+          asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+          shared_requests() = requests;
+        }
+        __syncthreads();
+      }
+      if (INNER_LOADS == 0 && requests.slice == nullptr) return;
+#pragma unroll 1
+      for (int k = 0; k < LOADS_AHEAD; ++k) request();
+    }
+  }
+
+  DEVICE void close() {
+    if constexpr (IS_USED) __syncthreads();
+    if constexpr (IS_USED && HAS_WARPGROUPS) {
+#pragma unroll 1
+      for (int k = 0; k < 2 * STAGES && threadIdx.x == 0; ++k)
+        asm volatile("mbarrier.inval.shared::cta.b64 [%0];" ::"r"(shared_address(FILLED + 8 * k))
+                     : "memory");
+    }
+  }
+
+  // Returns the load's address.
+  DEVICE unsigned take() const {
+    if constexpr (HAS_WARPGROUPS) {
+      await_round(FILLED + 8 * turn.slot, turn.parity);
+    } else if constexpr (HAS_TENSOR_CORES) {
+      asm volatile("cp.async.wait_group %0;" ::"n"(LOADS_AHEAD - 1) : "memory");
+      __syncthreads();
+    }
+    return shared_address(turn.slot * SLOT_BYTES);
+  }
+
+  DEVICE void request() {
+    if constexpr (HAS_WARPGROUPS) {
+      if (threadIdx.x == 0) {
+        Requests in_registers = shared_requests();
+        in_registers.issue(launch);
+        shared_requests() = in_registers;
+      }
+      __syncwarp();
+    } else if constexpr (HAS_TENSOR_CORES) {
+      requests.issue(launch);
+      asm volatile("cp.async.commit_group;" ::: "memory");
+    }
+  }
+
+  DEVICE void release() {
+    if constexpr (HAS_WARPGROUPS) {
+      if (threadIdx.x % 32 == 0) arrive(EMPTIED + 8 * turn.slot);
+    }
+    turn.advance();
   }
 
   // Only once the tile's first load has been taken.
   DEVICE const char* staged_header() const {
-    return shared_memory + STAGES * SLOT_BYTES + header_in_use * HEADER;
+    return shared_memory + FIRST_HEADER + header * STAGED_HEADER;
   }
-  DEVICE const Column* columns(int tile) const {
-    const char* const header = STAGES_HEADER && STAGED_HEADER_BYTES == HEADER_BYTES
-                                   ? staged_header()
-                                   : packed.header(tile);
-    return reinterpret_cast<const Column*>(header + FACTS_BYTES * COLUMNS);
+  DEVICE const Column* columns(const Packed& packed, int tile) const {
+    const char* const whole =
+        STAGED_HEADER == HEADER_BYTES * COLUMNS ? staged_header() : packed.header(tile);
+    return reinterpret_cast<const Column*>(whole + FACTS_BYTES * COLUMNS);
   }
-  DEVICE void leave_tile() { header_in_use = after(header_in_use); }
+  DEVICE void leave_tile() { header = header_after(header); }
 };

@@ -100,9 +100,9 @@ struct InnerRows<INNERS> {
 
 // Tensor cores round towards zero, so the small products come first and a chunk is short.
 template <typename C>
-DEVICE void begin_chunk(Feed& feed, Fragments<C>& left, float (&sums)[PAIRS]) {
+DEVICE void multiply_chunk(Feed& feed, Fragments<C>& left, float (&sums)[PAIRS]) {
   constexpr int PRODUCTS = 2 * C::PIECES - 1;
-  const unsigned right = feed.take();
+  const unsigned right = matrix_at(feed.take());
   begin_products(left.words);
 #pragma unroll
   for (int k = 0; k < PRODUCTS * C::STEPS; ++k) {
@@ -115,13 +115,14 @@ DEVICE void begin_chunk(Feed& feed, Fragments<C>& left, float (&sums)[PAIRS]) {
   }
   end_products();
   feed.request();
+  await_products(sums);
+  feed.release();
 }
 
 template <typename C>
 DEVICE void multiply_tile(const Tile& tile, Fragments<C>& fragments, float (&totals)[PAIRS]) {
   if constexpr (C::CHUNKS == 1) {
-    begin_chunk(tile.feed, fragments, totals);
-    await_products(totals);
+    multiply_chunk(tile.feed, fragments, totals);
   } else {
 #pragma unroll
     for (float& total : totals) total = 0;
@@ -130,8 +131,7 @@ DEVICE void multiply_tile(const Tile& tile, Fragments<C>& fragments, float (&tot
       Fragments<C> left = fragments;
       fragments.read(tile.packed, tile.rows, chunk == C::CHUNKS ? 0 : chunk);
       float sums[PAIRS];
-      begin_chunk(tile.feed, left, sums);
-      await_products(sums);
+      multiply_chunk(tile.feed, left, sums);
 #pragma unroll
       for (int pair = 0; pair < PAIRS; ++pair) totals[pair] += sums[pair];
     }

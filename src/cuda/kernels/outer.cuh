@@ -35,7 +35,7 @@ struct Slice {
       distance = C::DISTANCE;
       count = C::SLICES;
       if (IS_MULTIPLIED<C> && may_multiply)
-        pieces = packed.of_columns<char>(C::COLUMN_PIECES) + number * Feed::SLICE_BYTES;
+        pieces = packed.of_columns<char>(C::COLUMN_PIECES) + number * SLICE_BYTES;
     }
   }
 
@@ -213,7 +213,7 @@ DEVICE void multiply_weights(Feed& feed, const Float (&weights)[PAIRS], Float (&
 
   float fresh[TOTALS];
   float(&sums)[TOTALS] = IS_FULL ? fresh : totals;
-  const unsigned right = feed.take();
+  const unsigned right = matrix_at(feed.take());
   if constexpr (IS_FULL) {
     begin_products(left);
   } else {
@@ -236,6 +236,7 @@ DEVICE void multiply_weights(Feed& feed, const Float (&weights)[PAIRS], Float (&
   end_products();
   feed.request();
   await_products(sums);
+  feed.release();
 #pragma unroll
   for (int k = 0; k < TOTALS && IS_FULL; ++k) totals[k] = fmaf(fresh[k], 1 / MAGNIFIER, totals[k]);
 }

@@ -1,4 +1,4 @@
-// Products of 16-bit matrices, and the copies into shared memory that feed them.
+// Products of 16-bit matrices.
 //
 // The left matrix is in registers, 16 by 16 for each warp. The right one is in shared memory, in
 // cores of 8 points by 8 components: two side by side for the 16 components, then the next 8
@@ -40,8 +40,8 @@ constexpr bool HAS_WARPGROUPS = false;
 
 // The generator writes one for each shape, since an instruction names all its registers.
 template <bool IS_BFLOAT, int COUNT>
-DEVICE void multiply_in_warpgroup(float (&sums)[COUNT], const unsigned (&left)[4],
-                                  unsigned long long right, int adds);
+DEVICE void multiply_in_warpgroup(float (&sums)[COUNT], const unsigned (&left)[4], unsigned right,
+                                  int adds);
 
 #define KERNFOLD_MULTIPLY(TYPE)                                              \
   asm("mma.sync.aligned.m16n8k16.row.col.f32." TYPE "." TYPE                 \
@@ -58,14 +58,19 @@ DEVICE void multiply_in_warp(float* sums, const unsigned (&left)[4], const unsig
   }
 }
 
-// `right` is an address in shared memory. The sums may be read only after await_products.
+// How `multiply` names a matrix. For a warpgroup that is the low half of a descriptor: the address
+// and the step between cores, in 16 bytes. The shuffle tells the compiler that all lanes have the
+// same.
+DEVICE unsigned matrix_at(unsigned address) {
+  return HAS_WARPGROUPS ? __shfl_sync(~0u, (address >> 4 & 0x3fff) | 128 >> 4 << 16, 0) : address;
+}
+
+// The sums may be read only after await_products.
 template <bool IS_BFLOAT, int COUNT>
 DEVICE void multiply(float (&sums)[COUNT], const unsigned (&left)[4], unsigned right, int offset,
                      bool adds) {
   if constexpr (HAS_WARPGROUPS) {
-    constexpr unsigned long long core_strides = (128ull >> 4 << 16) | (256ull >> 4 << 32);
-    multiply_in_warpgroup<IS_BFLOAT>(sums, left,
-                                     core_strides | ((right >> 4 & 0x3fff) + (offset >> 4)), adds);
+    multiply_in_warpgroup<IS_BFLOAT>(sums, left, right + (offset >> 4), adds);
   } else {
 #pragma unroll
     for (int k = 0; k < COUNT; ++k) sums[k] = adds ? sums[k] : 0;
@@ -111,28 +116,4 @@ DEVICE void await_products(float (&sums)[COUNT]) {
     asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
     pin(sums);
   }
-}
-
-// By the whole block, without waiting.
-template <int MOST_BYTES>
-DEVICE void copy_to_shared(unsigned to, const char* from, int bytes) {
-  const int own = threadIdx.x * 16;
-#pragma unroll
-  for (int done = 0; done < MOST_BYTES; done += THREADS * 16) {
-    if (done + THREADS * 16 > bytes && own + done >= bytes) break;
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to + own + done),
-                 "l"(from + own + done)
-                 : "memory");
-  }
-}
-
-DEVICE void end_copies() {
-  if constexpr (HAS_TENSOR_CORES) asm volatile("cp.async.commit_group;" ::: "memory");
-}
-
-template <int LEFT_RUNNING>
-DEVICE void await_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(LEFT_RUNNING) : "memory");
-  if constexpr (HAS_WARPGROUPS) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-  __syncthreads();
 }
