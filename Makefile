@@ -28,6 +28,7 @@ benchmark: build $(VENV)/requirements-dev.done
 	$(python) benchmarks/run.py
 	$(python) benchmarks/jobs.py
 	$(python) benchmarks/waiting.py
+	$(python) benchmarks/streaming.py
 	$(python) benchmarks/sweep.py build/sweep.csv --picture build/sweep.png
 
 # The library, the command, and the Python package as an editable install.

@@ -32,6 +32,32 @@ Category result_category(const Pipeline& pipeline, Category kept) {
   return pipeline.layout == Layout::Reduced ? kept : Category::Pair;
 }
 
+Pipeline stage_returning(Pipeline pipeline, int number,
+                         std::vector<Result> (*results_of)(const Term&)) {
+  pipeline = pruned(std::move(pipeline));
+  if (number < 0 || number >= std::ssize(pipeline.stages))
+    throw FormulaError(text("there is no stage number {}", number));
+  Stage stage = pipeline.stages[number];
+  pipeline.outputs.clear();
+  for (Term& term : stage.terms) {
+    for (const int slot : pipeline.slots_read(term)) {
+      if (std::ranges::count(pipeline.inputs, slot) == 0) pipeline.inputs.push_back(slot);
+    }
+    const std::vector<Result> results = results_of(term);
+    term.targets.clear();
+    for (const Result result : results) {
+      const int slot = pipeline.add_slot({{"part", result_category(pipeline, stage.kept),
+                                           result_dim(pipeline.graph, term, result)},
+                                          is_index(result) ? Element::Index : Element::Computed});
+      term.targets.push_back({result, slot});
+      pipeline.outputs.push_back(output_of(pipeline, slot, Element::Computed));
+      pipeline.outputs.back().kept = stage.kept;
+    }
+  }
+  pipeline.stages = {stage};
+  return pipeline;
+}
+
 }  // namespace
 
 int Pipeline::add_slot(Slot slot) {
@@ -166,27 +192,24 @@ Pipeline given_saved(Pipeline pipeline) {
 }
 
 Pipeline partial_stage(Pipeline pipeline, int number) {
-  pipeline = pruned(std::move(pipeline));
-  if (number < 0 || number >= std::ssize(pipeline.stages))
-    throw FormulaError(text("there is no stage number {}", number));
-  Stage stage = pipeline.stages[number];
-  pipeline.outputs.clear();
-  for (Term& term : stage.terms) {
-    for (const int slot : pipeline.slots_read(term)) {
-      if (std::ranges::count(pipeline.inputs, slot) == 0) pipeline.inputs.push_back(slot);
-    }
-    term.targets.clear();
-    for (const Result result : mergeable_results(term.family)) {
-      const int slot = pipeline.add_slot({{"part", result_category(pipeline, stage.kept),
-                                           result_dim(pipeline.graph, term, result)},
-                                          is_index(result) ? Element::Index : Element::Computed});
-      term.targets.push_back({result, slot});
-      pipeline.outputs.push_back(output_of(pipeline, slot, Element::Computed));
-      pipeline.outputs.back().kept = stage.kept;
-    }
-  }
-  pipeline.stages = {stage};
-  return pipeline;
+  return stage_returning(std::move(pipeline), number,
+                         [](const Term& term) { return mergeable_results(term.family); });
+}
+
+Pipeline chunk_stage(Pipeline pipeline, int number) {
+  return stage_returning(std::move(pipeline), number, chunk_results);
+}
+
+std::vector<Result> chunk_results(const Term& term) {
+  using enum Result;
+  const auto gives = [&](Result result) {
+    return std::ranges::count(term.targets, result, &Term::Target::result) > 0;
+  };
+  if (term.family == Family::Sum && (gives(Mean) || gives(Count))) return {Sum, Count};
+  if (term.family == Family::Product) return {ProductHead, ProductTail, ProductExponent, ZeroCount};
+  if (term.family == Family::Extreme && !gives(Indices) && !gives(Picks)) return {Values};
+  if (term.family == Family::Exponential && !gives(MaxAndSums)) return {ShiftAndSums};
+  return mergeable_results(term.family);
 }
 
 }  // namespace kernfold::formulas

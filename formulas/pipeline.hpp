@@ -93,5 +93,9 @@ Pipeline given_saved(Pipeline pipeline);
 /// One stage of the pruned pipeline, to be run on a part of its reduced axis. It also takes the
 /// earlier results that it reads, and returns the `mergeable_results` of each term.
 Pipeline partial_stage(Pipeline pipeline, int number);
+/// The same, returning the `chunk_results` of each term.
+Pipeline chunk_stage(Pipeline pipeline, int number);
+/// The cheapest results from which the term's own can be merged: see plan::Reducer::resume.
+std::vector<Result> chunk_results(const Term& term);
 
 }  // namespace kernfold::formulas

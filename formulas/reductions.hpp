@@ -28,6 +28,11 @@ enum class Result : uint8_t {
   Softmax,
   MaxAndSums,    // m = max f, then the sum of exp(f - m) * weight
   ShiftAndSums,  // the same for some m near the maximum, which is cheaper to keep
+  // NonzeroProduct is (head + tail) * 2^exponent, which keeps float64's range and most of its
+  // digits in float32.
+  ProductHead,
+  ProductTail,
+  ProductExponent,
 };
 
 /// Which pairs are computed, and whether they are reduced.

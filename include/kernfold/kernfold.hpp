@@ -1,6 +1,7 @@
 // The whole public API.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,5 +22,13 @@ struct KernelInfo {
 
 /// The kernels that this process has loaded, oldest first.
 KERNFOLD_API std::vector<KernelInfo> loaded_kernels();
+
+/// The bytes of that GPU's memory that a call on host arrays may use; one that needs more streams
+/// its arrays through in chunks. Unless it is set, here or by KERNFOLD_MEMORY_BUDGET, it is three
+/// quarters of what is free. Finding that out starts CUDA, and may throw DeviceError.
+KERNFOLD_API size_t memory_budget(int gpu = 0);
+/// For the later calls of every thread, on any GPU. std::nullopt undoes it. Throws ArgumentError
+/// for 0.
+KERNFOLD_API void set_memory_budget(std::optional<size_t> bytes);
 
 }  // namespace kernfold

@@ -52,9 +52,12 @@ struct CallOptions {
   /// Gives temporary memory on the arrays' GPU, aligned to 8 bytes and valid for the work that the
   /// call queues. By default it comes from a stream-ordered pool of kernfold's own.
   std::function<void*(size_t bytes)> allocate;
-  /// Called about ten times a second, on the calling thread, during long work on the CPU. If it
+  /// Called about ten times a second, on the calling thread, during long work on host arrays. If it
   /// throws, the work stops, the outputs hold nothing useful, and the exception reaches the caller.
   std::function<void()> poll;
+  /// Called like `poll`, with the share of the work that is done; and with 1, only once the results
+  /// of a call on host arrays are complete.
+  std::function<void(double done)> progress;
 };
 
 /// A reduction compiled and scheduled for one set of shapes, strides, dtypes and device.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "interpreter.hpp"
 #include "views.hpp"
@@ -28,6 +29,9 @@ void* append_new(nb::list& arrays, nb::handle allocate, const Shape& shape, DTyp
 void* append_bytes(nb::list& arrays, nb::handle allocate, size_t bytes) {
   return append_new(arrays, allocate, {static_cast<int64_t>(bytes + 7) / 8}, DType::Int64);
 }
+
+/// It holds a reference. An nb::object would drop that at a thread's end, without Python's lock.
+thread_local PyObject* progress_callback = nullptr;
 
 bool is_on_a_gpu(const ArrayView& view) { return view.device.kind == Device::Kind::Cuda; }
 
@@ -106,10 +110,21 @@ nb::object call(const Reduction& reduction, RecentPlans& recent, nb::handle argu
         if (PyErr_CheckSignals() != 0) throw nb::python_error();
       });
     };
+    if (PyObject* const callback = progress_callback) {
+      options.progress = [&interpreter, callback](double done) {
+        interpreter.locked([&] { nb::handle{callback}(done); });
+      };
+    }
     reduction.call(views, targets, options);
   }
   deliver_messages();
   return results;
+}
+
+nb::object exchange_progress_callback(nb::handle callback) {
+  PyObject* const previous =
+      std::exchange(progress_callback, callback.is_none() ? nullptr : callback.inc_ref().ptr());
+  return previous == nullptr ? nb::none() : nb::steal(previous);
 }
 
 void check(const Reduction& reduction, nb::handle arguments, const PairList* pairs) {

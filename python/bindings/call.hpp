@@ -18,4 +18,7 @@ nanobind::object call(const Reduction& reduction, RecentPlans& recent, nanobind:
 /// See Reduction.check in _core.pyi.
 void check(const Reduction& reduction, nanobind::handle arguments, const PairList* pairs);
 
+/// Sets what this thread's calls report their progress to, or None, and returns the previous one.
+nanobind::object exchange_progress_callback(nanobind::handle callback);
+
 }  // namespace kernfold::python

@@ -33,6 +33,7 @@ from kernfold._ranges import (
     swap_axes,
 )
 from kernfold._replace import replace_pykeops
+from kernfold._streaming import memory_budget, progress_bars, set_memory_budget
 
 __version__: str = _core.version
 
@@ -63,10 +64,13 @@ __all__ = [
     "gpu_available",
     "grid_cluster",
     "loaded_kernels",
+    "memory_budget",
+    "progress_bars",
     "ranges_from_band",
     "ranges_from_batch",
     "ranges_from_offsets",
     "replace_pykeops",
+    "set_memory_budget",
     "sort_clusters",
     "swap_axes",
 ]

@@ -86,6 +86,8 @@ class ThreadedLaunch : public plan::Launch {
     Interruption interruption(bindings.poll);
     share_out(tasks_, bindings, interruption,
               [&](Worker& worker, int64_t task, const auto& proceed) {
+                if (bindings.share_done != nullptr)
+                  *bindings.share_done = static_cast<double>(task) / static_cast<double>(tasks_);
                 const int64_t tile = task / split_.splits;
                 worker.reduce(tile / row_tiles_, row_block(tile % row_tiles_), task % split_.splits,
                               proceed);

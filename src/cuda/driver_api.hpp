@@ -43,6 +43,7 @@ enum class Attribute : int {
 enum class JitOption : int { ErrorLog = 5, ErrorLogBytes = 6 };
 
 inline constexpr unsigned non_blocking_stream = 1;
+inline constexpr unsigned event_without_timing = 2;
 inline constexpr int relaxed_capture_mode = 2;
 inline constexpr int pool_release_threshold = 4;
 
@@ -82,13 +83,21 @@ struct DriverApi {
                    void* stream, void** arguments, void** extra);
 
   Status (*create_stream)(void** stream, unsigned flags);
+  Status (*destroy_stream)(void* stream);
   Status (*synchronize_stream)(void* stream);
   Status (*stream_is_capturing)(void* stream, int* capture_status);
   Status (*exchange_capture_mode)(int* mode);
 
+  Status (*create_event)(void** event, unsigned flags);
+  Status (*destroy_event)(void* event);
+  Status (*record_event)(void* event, void* stream);
+  Status (*wait_for_event)(void* stream, void* event, unsigned flags);
+
   Status (*memory_info)(size_t* free, size_t* total);
   Status (*allocate)(void** address, size_t bytes);
   Status (*free)(void* address);
+  Status (*allocate_pinned)(void** address, size_t bytes, unsigned flags);
+  Status (*free_pinned)(void* address);
   Status (*copy_to_device)(void* device, const void* host, size_t bytes, void* stream);
   Status (*copy_to_host)(void* host, const void* device, size_t bytes, void* stream);
   Status (*copy_on_device)(void* to, const void* from, size_t bytes, void* stream);

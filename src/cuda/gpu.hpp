@@ -102,8 +102,11 @@ class Gpu {
 
   void synchronize(void* stream);
 
+  size_t free_bytes() const;
+
  private:
   friend class DeviceBuffer;
+  friend class Lanes;
   explicit Gpu(int ordinal);
 
   void create_pool(int device);

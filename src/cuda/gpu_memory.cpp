@@ -92,6 +92,14 @@ void Gpu::release(const DeviceBuffer::Held& held) const {
   api->free(held.address);
 }
 
+size_t Gpu::free_bytes() const {
+  const CurrentContext api(context_, info_.ordinal);
+  size_t free = 0;
+  size_t total = 0;
+  check(api->memory_info(&free, &total), "querying", info_.ordinal);
+  return free;
+}
+
 void Gpu::upload(void* device, const void* host, size_t bytes, void* stream) {
   if (bytes == 0) return;
   const CurrentContext api(context_, info_.ordinal);

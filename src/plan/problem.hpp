@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <span>
@@ -40,6 +41,8 @@ struct Problem {
   int64_t elements = 0;
   int64_t folds = 1;
   Strides destination;
+  /// For the unfinished states of a reduced axis that the schedule chooses to split.
+  int64_t most_state_bytes = int64_t{64} << 20;
 
   int64_t batches() const;
   double pairs(int64_t row_multiple = 1) const;
@@ -66,6 +69,8 @@ struct Bindings {
   void* stream = nullptr;
   /// The CPU polls this on the calling thread; it may throw to abandon the work.
   const std::function<void()>* poll = nullptr;
+  /// Where a launch that polls notes how far it is, from 0 to 1.
+  std::atomic<double>* share_done = nullptr;
 };
 
 /// A compiled kernel with its schedule chosen.

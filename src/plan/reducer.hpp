@@ -28,6 +28,9 @@ struct ReducerContext {
   std::vector<std::pair<formulas::Result, int>> add_outputs() const;
 };
 
+/// A component of one of the formulas::chunk_results of a part of the reduced axis.
+using ChunkResults = std::function<Scalar(formulas::Result, const Index&)>;
+
 class Reducer {
  public:
   virtual ~Reducer() = default;
@@ -38,6 +41,8 @@ class Reducer {
 
   virtual void start(RoutineBuilder& code) = 0;
   virtual void update(RoutineBuilder& code, int columns) = 0;
+  /// In place of all updates: takes up the state of the part that gave these results.
+  virtual void resume(RoutineBuilder& code, const ChunkResults& part) = 0;
   virtual void close_tile(RoutineBuilder& /*code*/) {}
   virtual void merge(RoutineBuilder& code) = 0;
   virtual void finish(RoutineBuilder& code) = 0;

@@ -10,7 +10,6 @@ namespace {
 
 int64_t choose_splits(const Program& program, const Problem& problem,
                       const Parallelism& parallelism) {
-  constexpr int64_t most_state_bytes = int64_t{64} << 20;
   // A longer run of tile sums would start to lose accuracy in float32.
   constexpr int64_t longest_part = int64_t{1} << 19;
   const int64_t columns = problem.columns_per_row();
@@ -29,7 +28,7 @@ int64_t choose_splits(const Program& program, const Problem& problem,
       std::max(static_cast<int64_t>(std::min(quickest, most)), ceil_div(columns, longest_part));
   const int64_t bytes_each =
       std::max<int64_t>(1, problem.batches() * problem.rows * program.state_bytes());
-  return std::max<int64_t>(1, std::min({wanted, columns, most_state_bytes / bytes_each}));
+  return std::max<int64_t>(1, std::min({wanted, columns, problem.most_state_bytes / bytes_each}));
 }
 
 }  // namespace

@@ -1,10 +1,12 @@
 #include "runtime/execution.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/arithmetic.hpp"
 #include "base/format.hpp"
 #include "runtime/checked_sparsity.hpp"
+#include "runtime/streaming/streamed_launch.hpp"
 
 namespace kernfold::runtime {
 namespace {
@@ -73,8 +75,11 @@ std::shared_ptr<const plan::Blocks> blocks_for(const formulas::Pipeline& pipelin
 }
 
 Execution::Execution(Reduction reduction, const CallShape& shape, const CallOptions& options,
-                     const std::vector<ArrayView>& arguments)
-    : reduction_(std::move(reduction)), pairs_(options.pairs), outputs_(shape.outputs) {
+                     const std::vector<ArrayView>& arguments, std::optional<streaming::Route> route)
+    : reduction_(std::move(reduction)),
+      route_(route),
+      pairs_(options.pairs),
+      outputs_(shape.outputs) {
   const formulas::Pipeline& pipeline = computation().pipeline();
   if (pairs_) pair_lists_ = CheckedPairs::of(*pairs_).lists_on(shape.device);
   places_.resize(pipeline.slots.size());
@@ -125,18 +130,18 @@ Execution::Execution(Reduction reduction, const CallShape& shape, const CallOpti
              {.rows = rows,
               .columns = shape.columns(stage.kept),
               .blocks = blocks_for(pipeline, stage, shape, options)},
-             shape, geometries, Geometry::packed(shape.outer, rows, 1), std::nullopt);
+             shape, geometries, Geometry::packed(shape.outer, rows, 1), std::nullopt, number);
   }
   for (const size_t k : collected) {
     add_step(computation().collecting_kernel(k, shape.dtype),
              {.rows = shape.rows(pipeline.outputs[k].kept), .columns = 1}, shape, geometries,
-             shape.output_geometries[k], place_of_output(k));
+             shape.output_geometries[k], place_of_output(k), std::nullopt);
   }
 }
 
 void Execution::add_step(const Kernel& kernel, plan::Problem problem, const CallShape& shape,
                          const std::vector<Geometry>& geometries, const Geometry& destination,
-                         std::optional<Place> collects_into) {
+                         std::optional<Place> collects_into, std::optional<size_t> stage) {
   const Geometry places = number_folds(shape.outer, destination, problem);
   if (problem.elements == 0) return;
   std::vector<const Geometry*> arrays;
@@ -146,12 +151,19 @@ void Execution::add_step(const Kernel& kernel, plan::Problem problem, const Call
   set_strides(shape.outer, arrays, problem);
   problem.destination = problem.inputs.back();
   problem.inputs.pop_back();
-  steps_.push_back({&kernel, kernel.prepare(std::move(problem), shape.device), collects_into});
+  const double work = problem.pairs() * kernel.program().pair_cost;
+  work_ += work;
+  std::unique_ptr<plan::Launch> launch =
+      route_ && stage
+          ? streaming::prepare(computation(), *stage, shape.dtype, std::move(problem), *route_)
+          : kernel.prepare(std::move(problem), shape.device);
+  steps_.push_back({&kernel, std::move(launch), collects_into, work});
   scratch_bytes_ = std::max(scratch_bytes_, steps_.back().launch->workspace_bytes());
 }
 
 void Execution::run(std::span<const void* const> arguments, std::span<void* const> outputs,
-                    void* workspace, void* stream, const std::function<void()>& poll) const {
+                    void* workspace, void* stream, const std::function<void()>& poll,
+                    const std::function<void(double)>& progress) const {
   auto* const memory = static_cast<std::byte*>(workspace);
   const auto source = [&](const Place& place) -> plan::InputData {
     if (place.kind == Place::Kind::Number)
@@ -164,7 +176,18 @@ void Execution::run(std::span<const void* const> arguments, std::span<void* cons
   };
   std::array<plan::InputData, most_operands> sources;
   std::array<plan::OutputData, most_operands> targets;
+  double work_done = 0;
+  double reported = 0;
   for (const Step& step : steps_) {
+    std::atomic<double> share_done = 0;
+    const auto report = [&] {
+      if (poll) poll();
+      if (!progress) return;
+      // Threads note their tasks out of order, and 1 is kept for the end of the call.
+      const double done = (work_done + share_done * step.work) / std::max(work_, 1.0);
+      progress(reported = std::clamp(done, reported, std::nextafter(1.0, 0.0)));
+    };
+    const std::function<void()> poll_and_report = std::cref(report);  // held without allocating
     const std::vector<int>& read = step.kernel->input_slots;
     const std::vector<int>& written = step.kernel->output_slots;
     for (size_t k = 0; k < read.size(); ++k) sources[k] = source(places_[read[k]]);
@@ -175,7 +198,9 @@ void Execution::run(std::span<const void* const> arguments, std::span<void* cons
                       pair_lists_,
                       memory + results_bytes_,
                       stream,
-                      poll ? &poll : nullptr});
+                      poll || progress ? &poll_and_report : nullptr,
+                      progress ? &share_done : nullptr});
+    work_done += step.work;
   }
 }
 

@@ -25,8 +25,8 @@ constexpr int format_version = 1;
 constexpr std::array<std::string_view, 4> dtype_names{"float32", "float64", "float16", "bfloat16"};
 constexpr std::array<std::string_view, 4> scheme_names{"auto", "direct_sum", "block_sum",
                                                        "kahan_scheme"};
-constexpr std::array<std::string_view, 5> step_names{"reverse", "forward", "return_saved",
-                                                     "given_saved", "partial_stage"};
+constexpr std::array<std::string_view, 6> step_names{"reverse",     "forward",       "return_saved",
+                                                     "given_saved", "partial_stage", "chunk_stage"};
 
 template <typename Enum>
 Enum parse_choice(std::string_view what, std::string_view name,
@@ -58,6 +58,8 @@ Pipeline apply(Pipeline pipeline, const Step& step) {
   if (step.kind == Step::Kind::GivenSaved) return given_saved(std::move(pipeline));
   if (step.kind == Step::Kind::PartialStage)
     return partial_stage(std::move(pipeline), step.inputs.size() == 1 ? step.inputs[0] : -1);
+  if (step.kind == Step::Kind::ChunkStage)
+    return chunk_stage(std::move(pipeline), step.inputs.size() == 1 ? step.inputs[0] : -1);
   if (step.outputs.empty()) {
     throw FormulaError(
         "indices have no derivative; use a reduction that also gives values, such as Min_ArgMin");

@@ -23,6 +23,7 @@ struct Settings {
   bool verbose = false;                        ///< KERNFOLD_VERBOSE
   bool force_ptx = false;                      ///< NVIDIA's CUDA_FORCE_PTX_JIT
   std::optional<int> threads;                  ///< KERNFOLD_NUM_THREADS
+  std::optional<size_t> memory_budget;         ///< KERNFOLD_MEMORY_BUDGET
 
   /// One message for each malformed value, in whose place the default stands.
   std::vector<std::string> problems;

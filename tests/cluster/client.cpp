@@ -6,6 +6,8 @@
 //   auto          host arrays, wherever kernfold sees fit
 //   device=D      arrays said to be on GPU D, for the double only: "queued"
 //   gradients     those for x, for y and for both, on GPU 0
+//   budget=B      sets the memory budget, or with 0 undoes that, and prints it
+//   stream=N      400 rows against N columns of host arrays, on GPU 0, for the double: "done"
 //   threads       16 threads on both back ends at once
 //   fork          the rest is done by a child, after which the parent ends
 //   busy-fork     forks children that compute, while another thread compiles and computes
@@ -24,6 +26,7 @@
 #include <functional>
 #include <kernfold/kernfold.hpp>
 #include <latch>
+#include <numeric>
 #include <thread>
 
 namespace {
@@ -86,6 +89,22 @@ std::string gradients() {
       .grad({"x", "y"})
       .call({view, view, view}, {{first, {rows, 1}}, {second, {rows, 1}}}, options);
   return "done";
+}
+
+std::string set_budget(size_t bytes) {
+  kernfold::set_memory_budget(bytes > 0 ? std::optional(bytes) : std::nullopt);
+  return std::to_string(kernfold::memory_budget());
+}
+
+std::string stream(int64_t columns) {
+  const std::vector<float> x(rows);
+  std::vector<float> y(columns);
+  std::iota(y.begin(), y.end(), 0.0F);
+  std::vector<float> sums(rows);
+  double done = 0;
+  formula(0)({{x, {rows, 1}}, {y, {columns, 1}}}, {sums, {rows, 1}},
+             {.backend = Backend::Gpu, .progress = [&](double share) { done = share; }});
+  return done == 1 ? "done" : "WRONG";
 }
 
 std::string on_threads() {
@@ -164,6 +183,8 @@ std::string perform(const std::string& action) {
   if (action.starts_with("device=")) return on_device(number());
   if (action == "auto") return compute(formula(0), 0, {});
   if (action == "gradients") return gradients();
+  if (action.starts_with("budget=")) return set_budget(number());
+  if (action.starts_with("stream=")) return stream(number());
   if (action == "threads") return on_threads();
   if (action == "busy-fork") return fork_while_busy();
   if (action.starts_with("busy-exit=")) return leave_busy_thread(number());

@@ -38,6 +38,7 @@ TEST_CASE("each setting is read", "[settings]") {
                               {"KERNFOLD_REQUIRE_GPU", "1"},
                               {"KERNFOLD_SYNC", "True"},
                               {"KERNFOLD_VERBOSE", "on"},
+                              {"KERNFOLD_MEMORY_BUDGET", "3GiB"},
                               {"KERNFOLD_NUM_THREADS", "3"}});
   CHECK(read.cache_limits.bytes == 1'500'000'000);
   CHECK(read.cache_limits.files == 7);
@@ -45,12 +46,14 @@ TEST_CASE("each setting is read", "[settings]") {
   CHECK(read.nvrtc_override == "/n");
   CHECK((read.require_gpu && read.sync && read.verbose));
   CHECK(read.threads == 3);
+  CHECK(read.memory_budget == size_t{3} << 30);
   CHECK(read.problems.empty());
 }
 
 TEST_CASE("a malformed setting is named, and the default stands", "[settings]") {
-  const std::string variable = GENERATE("KERNFOLD_CACHE_MAX_SIZE", "KERNFOLD_CACHE_MAX_FILES",
-                                        "KERNFOLD_REQUIRE_GPU", "KERNFOLD_NUM_THREADS");
+  const std::string variable =
+      GENERATE("KERNFOLD_CACHE_MAX_SIZE", "KERNFOLD_CACHE_MAX_FILES", "KERNFOLD_REQUIRE_GPU",
+               "KERNFOLD_NUM_THREADS", "KERNFOLD_MEMORY_BUDGET");
   const std::string value = GENERATE("lots", "-1", "99999999999999999999999");
   const Settings read = from({{variable, value}});
   REQUIRE(read.problems.size() == 1);
@@ -59,6 +62,7 @@ TEST_CASE("a malformed setting is named, and the default stands", "[settings]") 
   CHECK(read.cache_limits.files == 10'000);
   CHECK_FALSE(read.require_gpu);
   CHECK_FALSE(read.threads);
+  CHECK_FALSE(read.memory_budget);
 }
 
 TEST_CASE("sizes and ages are read and printed", "[settings]") {

@@ -1,9 +1,11 @@
 // The entry points of the test double of libcuda.so.1; machine.hpp says how to configure it.
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "machine.hpp"
 
@@ -42,6 +44,27 @@ int copy(bool in_bounds, void* to, const void* from, size_t bytes) {
   if (!in_bounds) return invalid_value;
   std::memcpy(to, from, bytes);
   return 0;
+}
+
+/// False if the stream has been destroyed. Null is the default stream.
+bool use(Machine& machine, const Stream* stream) {
+  if (stream == nullptr) return true;
+  machine.details = "stream " + std::to_string(stream->number);
+  return !stream->is_destroyed;
+}
+
+/// Stricter than a real driver, which would silently send what the host wrote too early.
+int finish_copies(Stream& stream) {
+  int status = 0;
+  for (const PinnedCopy& copy : std::exchange(stream.copies, {})) {
+    if (copy.is_download) std::ranges::copy(copy.bytes, copy.host);
+    if (!std::equal(copy.bytes.begin(), copy.bytes.end(), copy.host)) status = not_ready;
+  }
+  return status;
+}
+
+std::vector<char> bytes_at(const void* address, size_t bytes) {
+  return {static_cast<const char*>(address), static_cast<const char*>(address) + bytes};
 }
 
 }  // namespace
@@ -155,9 +178,11 @@ int cuModuleGetFunction(Module** function, Module* module, const char* name) {
 }
 
 int cuLaunchKernel(Module* function, unsigned grid_x, unsigned, unsigned, unsigned block_x,
-                   unsigned, unsigned, unsigned shared_bytes, void*, void** arguments, void**) {
+                   unsigned, unsigned, unsigned shared_bytes, Stream* stream, void** arguments,
+                   void**) {
   return call(__func__, Needs::Context, [&](Machine& m) {
     if (function == nullptr || function->gpu != contexts().back()) return invalid_handle;
+    if (!use(m, stream)) return invalid_handle;
     if (grid_x == 0 || grid_x > 0x7fffffff || block_x == 0 || block_x > 1024 ||
         shared_bytes > 48 * 1024 || arguments == nullptr) {
       return invalid_value;
@@ -167,8 +192,45 @@ int cuLaunchKernel(Module* function, unsigned grid_x, unsigned, unsigned, unsign
   });
 }
 
-int cuStreamCreate(void** stream, unsigned /*flags*/) {
-  return call(__func__, Needs::Context, [&](Machine& m) { return give(stream, &m); });
+int cuStreamCreate(Stream** stream, unsigned /*flags*/) {
+  return call(__func__, Needs::Context, [&](Machine& m) {
+    return give(stream, &m.streams.emplace_back(Stream{m.streams.size()}));
+  });
+}
+
+int cuStreamDestroy_v2(Stream* stream) {
+  return call(__func__, Needs::Context, [&](Machine& m) {
+    if (stream == nullptr || !use(m, stream)) return invalid_handle;
+    stream->is_destroyed = true;
+    return 0;
+  });
+}
+
+int cuStreamSynchronize(Stream* stream) {
+  return call(__func__, Needs::Context, [&](Machine& m) {
+    if (!use(m, stream)) return invalid_handle;
+    return stream == nullptr ? 0 : finish_copies(*stream);
+  });
+}
+
+int cuEventCreate(bool** event, unsigned /*flags*/) {
+  return call(__func__, Needs::Context,
+              [&](Machine& m) { return give(event, &m.events.emplace_back(true)); });
+}
+
+int cuEventDestroy_v2(bool* event) {
+  return call(__func__, Needs::Context,
+              [&](Machine&) { return std::exchange(*event, false) ? 0 : invalid_handle; });
+}
+
+int cuEventRecord(const bool* event, Stream* stream) {
+  return call(__func__, Needs::Context,
+              [&](Machine& m) { return use(m, stream) && *event ? 0 : invalid_handle; });
+}
+
+int cuStreamWaitEvent(Stream* stream, const bool* event, unsigned /*flags*/) {
+  return call(__func__, Needs::Context,
+              [&](Machine& m) { return use(m, stream) && *event ? 0 : invalid_handle; });
 }
 
 int cuStreamIsCapturing(void* /*stream*/, int* status) {
@@ -177,7 +239,6 @@ int cuStreamIsCapturing(void* /*stream*/, int* status) {
 
 int cuModuleUnload(Module* /*module*/) { return call(__func__, Needs::Context, succeed); }
 int cuCtxSynchronize() { return call(__func__, Needs::Context, succeed); }
-int cuStreamSynchronize(void* /*stream*/) { return call(__func__, Needs::Context, succeed); }
 int cuThreadExchangeStreamCaptureMode(int*) { return call(__func__, Needs::Start, succeed); }
 int cuMemPoolSetAttribute(void*, int, void*) { return call(__func__, Needs::Start, succeed); }
 
@@ -209,14 +270,41 @@ int cuMemFreeAsync(void* address, void* /*stream*/) {
   return call(__func__, Needs::Context, [&](Machine& m) { return release(m, address); });
 }
 
-int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes, void* /*stream*/) {
-  return call(__func__, Needs::Context,
-              [&](Machine& m) { return copy(m.holds(to, bytes), to, from, bytes); });
+int cuMemHostAlloc(void** address, size_t bytes, unsigned /*flags*/) {
+  return call(__func__, Needs::Context, [&](Machine& m) {
+    if (bytes == 0) return invalid_value;
+    Allocation allocation{nullptr, std::vector<char>(bytes)};
+    char* start = allocation.bytes.data();
+    m.pinned.emplace(start, std::move(allocation));
+    return give(address, start);
+  });
 }
 
-int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes, void* /*stream*/) {
-  return call(__func__, Needs::Context,
-              [&](Machine& m) { return copy(m.holds(from, bytes), to, from, bytes); });
+int cuMemFreeHost(char* address) {
+  return call(__func__, Needs::Context, [&](Machine& m) {
+    const auto is_busy = [](const Stream& stream) { return !stream.copies.empty(); };
+    if (std::ranges::any_of(m.streams, is_busy)) return not_ready;
+    return m.pinned.erase(address) == 1 ? 0 : invalid_value;
+  });
+}
+
+int cuMemcpyHtoDAsync_v2(void* to, char* from, size_t bytes, Stream* stream) {
+  return call(__func__, Needs::Context, [&](Machine& m) {
+    if (!use(m, stream)) return invalid_handle;
+    if (stream != nullptr && m.pins(from, bytes))
+      stream->copies.push_back({from, bytes_at(from, bytes), false});
+    return copy(m.holds(to, bytes), to, from, bytes);
+  });
+}
+
+int cuMemcpyDtoHAsync_v2(char* to, const void* from, size_t bytes, Stream* stream) {
+  return call(__func__, Needs::Context, [&](Machine& m) {
+    if (!use(m, stream)) return invalid_handle;
+    if (stream == nullptr || !m.pins(to, bytes) || !m.holds(from, bytes))
+      return copy(m.holds(from, bytes), to, from, bytes);
+    stream->copies.push_back({to, bytes_at(from, bytes), true});
+    return 0;
+  });
 }
 
 int cuMemcpyDtoDAsync_v2(void* to, const void* from, size_t bytes, void* /*stream*/) {

@@ -52,6 +52,15 @@ int refusal(const Machine& machine, Needs needs) {
   return contexts().empty() ? invalid_context : machine.fault;
 }
 
+bool lies_in(const std::map<const char*, Allocation>& allocations, const void* address,
+             size_t bytes) {
+  const char* start = static_cast<const char*>(address);
+  auto found = allocations.upper_bound(start);
+  if (found == allocations.begin()) return false;
+  --found;
+  return start + bytes <= found->first + found->second.bytes.size();
+}
+
 void log(const std::string& line) {
   const std::string path = setting("FAKE_CUDA_LOG");
   if (!path.empty()) std::ofstream(path, std::ios::app) << line + "\n";
@@ -69,11 +78,11 @@ Machine::Machine()
       gpus(visible_gpus()) {}
 
 bool Machine::holds(const void* address, size_t bytes) const {
-  const char* start = static_cast<const char*>(address);
-  auto found = allocations.upper_bound(start);
-  if (found == allocations.begin()) return false;
-  --found;
-  return start + bytes <= found->first + found->second.bytes.size();
+  return lies_in(allocations, address, bytes);
+}
+
+bool Machine::pins(const void* address, size_t bytes) const {
+  return lies_in(pinned, address, bytes);
 }
 
 Machine& machine() {

@@ -33,6 +33,7 @@ inline constexpr int invalid_device = 101;
 inline constexpr int invalid_context = 201;
 inline constexpr int invalid_handle = 400;
 inline constexpr int not_found = 500;
+inline constexpr int not_ready = 600;
 inline constexpr int not_supported = 801;
 
 /// A GPU, and the handle of its primary context.
@@ -52,11 +53,27 @@ struct Allocation {
   std::vector<char> bytes;
 };
 
+/// A copy to or from page-locked memory, which lasts until its stream is waited for.
+struct PinnedCopy {
+  char* host;
+  std::vector<char> bytes;
+  bool is_download;
+};
+
+/// The log calls it by its number. It is kept once destroyed, so that a later use is refused.
+struct Stream {
+  size_t number = 0;
+  bool is_destroyed = false;
+  std::vector<PinnedCopy> copies;
+};
+
 struct Machine {
   Machine();
 
   /// Whether [address, address + bytes) lies within one allocation.
   bool holds(const void* address, size_t bytes) const;
+  /// The same, for page-locked host memory.
+  bool pins(const void* address, size_t bytes) const;
 
   int version;
   size_t memory;
@@ -70,6 +87,9 @@ struct Machine {
   int fault = 0;
   std::list<Module> modules;
   std::map<const char*, Allocation> allocations;
+  std::map<const char*, Allocation> pinned;
+  std::list<Stream> streams;
+  std::list<bool> events;  ///< Whether each still exists.
   std::map<std::string, int> calls;
   std::string details;  ///< For the log line of the call in progress.
 };

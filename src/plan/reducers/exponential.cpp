@@ -84,6 +84,13 @@ class Exponential : public Reducer {
 
   void close_tile(RoutineBuilder& code) override { sums_.close_tile(code); }
 
+  void resume(RoutineBuilder& code, const ChunkResults& part) override {
+    const Result given = maximum_ >= 0 ? Result::MaxAndSums : Result::ShiftAndSums;
+    if (maximum_ >= 0) code.store(maximum_, Index(), part(given, {}));
+    code.store(shift_, Index(), operation(Code::Larger, -largest_finite_, finite(part(given, {}))));
+    code.each(sums_.length(), [&](const Index& k) { sums_.add(code, k, {part(given, k + 1)}); });
+  }
+
   void merge(RoutineBuilder& code) override {
     if (maximum_ >= 0) {
       const Scalar maximum = code.load(maximum_);

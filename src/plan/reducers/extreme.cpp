@@ -6,6 +6,7 @@
 #include <bit>
 #include <limits>
 
+#include "formulas/pipeline.hpp"
 #include "plan/reducer.hpp"
 
 namespace kernfold::plan {
@@ -78,6 +79,18 @@ class Extreme : public Reducer {
       Scalar any = pool_.constant(Type::Bool, 0);
       for (const Entry& entry : entries) any = either(any, smaller(entry, threshold));
       code.if_any(any, offer_all);
+    });
+  }
+
+  void resume(RoutineBuilder& code, const ChunkResults& part) override {
+    const bool has_indices = chunk_results(context_.term).back() == Result::Picks;
+    each_component(code, [&](const Index& d) {
+      code.loop(k_, [&](const Index& rank) {
+        const Scalar value = part(Result::Values, rank * dim_ + d);
+        const Scalar index =
+            has_indices ? part(Result::Picks, rank * dim_ + d) : pool_.constant(Type::Int64, 0);
+        offer(code, d, {context_.term.largest ? -value : value, index}, smaller);
+      });
     });
   }
 

@@ -1,10 +1,50 @@
 // Prod. Zeros are counted and not multiplied in, so that the derivative can leave one factor out.
+#include <array>
+#include <cmath>
+
 #include "plan/reducer.hpp"
 
 namespace kernfold::plan {
 namespace {
 
 using formulas::Result;
+
+/// Scaling by these powers of 2 is exact, and brings any float64 well within float32's range.
+constexpr std::array scaling_steps{512, 256, 128, 64};
+
+struct Scaled {
+  Scalar value;
+  Scalar exponent;
+
+  /// The same number, with 2^step moved into the exponent or out of it.
+  Scaled shifted(int step, Scalar into_exponent, Scalar out_of_exponent) const {
+    const auto choose = [&](double into, double out_of, double neither) {
+      return select(into_exponent, value.like(into),
+                    select(out_of_exponent, value.like(out_of), value.like(neither)));
+    };
+    return {value * choose(std::ldexp(1.0, -step), std::ldexp(1.0, step), 1),
+            exponent + choose(step, -step, 0)};
+  }
+};
+
+Scaled scaled_towards_one(Scalar x) {
+  Scaled scaled{x, x.like(0)};
+  for (const int step : scaling_steps) {
+    const Scalar size = call(formulas::Fn::Abs, scaled.value);
+    scaled = scaled.shifted(step, less(x.like(std::ldexp(1.0, step)), size),
+                            less(size, x.like(std::ldexp(1.0, -step))));
+  }
+  return scaled;
+}
+
+Scalar unscaled(Scaled scaled) {
+  for (const int step : scaling_steps) {
+    const Scalar bound = scaled.exponent.like(step);
+    scaled = scaled.shifted(step, less_equal(scaled.exponent, -bound),
+                            less_equal(bound, scaled.exponent));
+  }
+  return scaled.value;
+}
 
 class Product : public Reducer {
  public:
@@ -35,6 +75,15 @@ class Product : public Reducer {
     });
   }
 
+  void resume(RoutineBuilder& code, const ChunkResults& part) override {
+    code.each(length_, [&](const Index& k) {
+      const auto wide = [&](Result result) { return convert(part(result, k), Type::Float64); };
+      const Scaled product{wide(Result::ProductHead) + wide(Result::ProductTail),
+                           wide(Result::ProductExponent)};
+      include(code, k, unscaled(product), part(Result::ZeroCount, k));
+    });
+  }
+
   void merge(RoutineBuilder& code) override {
     code.each(length_, [&](const Index& k) {
       const Scalar factor = code.load_incoming(nonzero_, k);
@@ -55,12 +104,21 @@ class Product : public Reducer {
     code.store(zeros_, k, code.load(zeros_, k) + zeros);
   }
 
+  Scalar piece_of(const Scaled& product, Result piece) const {
+    if (piece == Result::ProductExponent) return product.exponent;
+    const Scalar head = convert(product.value, context_.spec.numerics.real());
+    if (piece == Result::ProductHead) return head;
+    const Scalar tail = product.value - convert(head, Type::Float64);
+    return select(equal(tail, tail), tail, tail.like(0));  // an infinity has none
+  }
+
   Scalar read(RoutineBuilder& code, const Index& k, Result result) const {
     if (result == Result::ZeroSum) return context_.number(0);
     const Scalar zeros = code.load(zeros_, k);
     if (result == Result::ZeroCount) return zeros;
     const Scalar nonzero = code.load(nonzero_, k);
     if (result == Result::NonzeroProduct) return nonzero;
+    if (result != Result::Product) return piece_of(scaled_towards_one(nonzero), result);
     return select(both(less(zeros.like(0), zeros), equal(nonzero, nonzero)), nonzero.like(0),
                   nonzero);
   }

@@ -50,6 +50,11 @@ class Sum : public Reducer {
 
   void close_tile(RoutineBuilder& code) override { sums_.close_tile(code); }
 
+  void resume(RoutineBuilder& code, const ChunkResults& part) override {
+    code.each(sums_.length(), [&](const Index& k) { sums_.add(code, k, {part(Result::Sum, k)}); });
+    if (count_ >= 0) code.store(count_, Index(), convert(part(Result::Count, {}), Type::Int64));
+  }
+
   void merge(RoutineBuilder& code) override {
     sums_.merge(code, convert(context_.number(1), sums_.type()));
     if (count_ >= 0) code.store(count_, Index(), code.load(count_) + code.load_incoming(count_));

@@ -1,0 +1,48 @@
+// A stage fitted to a memory budget: its chunks, their kernel, and the memory that they take.
+#pragma once
+
+#include "runtime/computation.hpp"
+#include "runtime/streaming/route.hpp"
+#include "runtime/streaming/sizing.hpp"
+
+namespace kernfold::runtime::streaming {
+
+class ChunkedStage {
+ public:
+  /// Compiles what is missing. Throws DeviceError if no chunk fits in the budget.
+  ChunkedStage(const Computation& computation, size_t stage, DType dtype, plan::Problem problem,
+               const Route& route);
+
+  const plan::Problem& problem() const { return problem_; }
+  /// Of the whole stage.
+  const std::vector<Output>& outputs() const { return outputs_; }
+  const Chunking& chunking() const { return chunking_; }
+  /// Whether the columns are cut, so that chunks give the results of `partial`.
+  bool merges() const { return chunking_.parts() > 1; }
+  const Computation& partial() const { return Computation::of(partial_); }
+  const Kernel& kernel() const { return merges() ? partial_kernel_ : whole_kernel_; }
+  LaneLayout lane_layout() const;
+  int64_t workspace_bytes() const { return workspace_bytes_; }
+
+  /// For the chunk's packed windows. Throws DeviceError if the workspace is too small for it.
+  std::unique_ptr<plan::Launch> prepare(const Chunk& chunk,
+                                        std::shared_ptr<const plan::Blocks> blocks) const;
+
+ private:
+  void fit();
+  plan::Problem problem_of(const Chunk& chunk) const;
+  int64_t workspace_for_dense_chunks() const;
+  [[noreturn]] void refuse() const;
+
+  plan::Problem problem_;
+  Route route_;
+  Reduction partial_;
+  const Kernel& whole_kernel_;
+  const Kernel& partial_kernel_;
+  std::vector<Output> outputs_;
+  Chunking chunking_;
+  int64_t most_state_bytes_ = 0;
+  int64_t workspace_bytes_ = 0;
+};
+
+}  // namespace kernfold::runtime::streaming

@@ -1,0 +1,209 @@
+#include "runtime/streaming/streamed_launch.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/format.hpp"
+#include "base/quantities.hpp"
+#include "runtime/log.hpp"
+#include "runtime/streaming/chunked_stage.hpp"
+#include "runtime/streaming/conveyor.hpp"
+#include "runtime/streaming/merger.hpp"
+#include "runtime/streaming/window.hpp"
+
+namespace kernfold::runtime::streaming {
+namespace {
+
+/// One pass over a stage's chunks. While one lane's chunk is computed, the host takes the other
+/// lane's results and fills it again.
+class Pass {
+ public:
+  /// There is a `merger` if the stage merges.
+  Pass(const ChunkedStage& stage, Device device, const plan::Bindings& bindings, Merger* merger)
+      : stage_(stage),
+        program_(stage.kernel().program()),
+        results_(outputs_of(program_)),
+        layout_(stage.lane_layout()),
+        bindings_(bindings),
+        merger_(merger),
+        conveyor_(make_conveyor(device, layout_.bytes, stage.workspace_bytes())) {
+    for (Lane& lane : lanes_) lane.windows.resize(program_.inputs.size());
+  }
+
+  void run() {
+    const Chunking& chunking = stage_.chunking();
+    for (int64_t run = 0; run < chunking.runs(); ++run) {
+      bool has_results = false;
+      for (int64_t part = 0; part < chunking.parts(); ++part) {
+        poll();
+        const Chunk chunk = chunking.chunk(run, part);
+        std::shared_ptr<const plan::Blocks> blocks;
+        if (stage_.problem().blocks) blocks = blocks_within(*stage_.problem().blocks, chunk);
+        // Rows with no pairs at all still need the results of an empty reduction.
+        const bool is_needed = !has_results && part == chunking.parts() - 1;
+        if (blocks && blocks->blocks.empty() && !is_needed) continue;
+        has_results = true;
+        receive(next_lane_);
+        send(next_lane_, chunk, std::move(blocks));
+        next_lane_ = (next_lane_ + 1) % lane_count;
+      }
+    }
+    for (int k = 0; k < lane_count; ++k) receive((next_lane_ + k) % lane_count);
+    finish_run();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds poll_period{100};
+
+  struct Lane {
+    std::optional<Chunk> under_way;
+    std::vector<std::optional<Window>> windows;  // of each input, as the device has it
+    std::unique_ptr<plan::Launch> launch;
+  };
+
+  void poll() {
+    if (bindings_.poll == nullptr || Clock::now() < next_poll_) return;
+    (*bindings_.poll)();
+    next_poll_ = Clock::now() + poll_period;
+  }
+
+  int64_t element_bytes(const Output& output, bool computed) const {
+    const bool is_stored = is_real(output.type) && !computed;
+    return is_stored ? static_cast<int64_t>(size_of(program_.stored)) : bytes_of(output.type);
+  }
+
+  plan::InputData send_input(int lane, size_t k, const Chunk& chunk) {
+    const plan::InputData& source = bindings_.inputs[k];
+    if (source.data == nullptr) return source;
+    const plan::Input& input = program_.inputs[k];
+    const Window window = window_of(input, stage_.problem().inputs[k], chunk);
+    if (lanes_[lane].windows[k] != window) {
+      pack(source.data, window, conveyor_->on_host(lane) + layout_.inputs[k],
+           input.pair_list >= 0 ? bindings_.pair_lists[input.pair_list] : nullptr);
+      conveyor_->upload(lane, layout_.inputs[k], window.bytes());
+      lanes_[lane].windows[k] = window;
+    }
+    return {conveyor_->on_device(lane) + layout_.inputs[k]};
+  }
+
+  void send(int lane, const Chunk& chunk, std::shared_ptr<const plan::Blocks> blocks) {
+    std::vector<plan::InputData> inputs(program_.inputs.size());
+    for (size_t k = 0; k < inputs.size(); ++k) inputs[k] = send_input(lane, k, chunk);
+    std::vector<plan::OutputData> outputs(results_.size());
+    for (size_t k = 0; k < outputs.size(); ++k) {
+      outputs[k] = {conveyor_->on_device(lane) + layout_.outputs[k],
+                    merger_ != nullptr || bindings_.outputs[k].computed};
+    }
+    // After the copies have started, since freeing the tables of ranges waits for the whole GPU.
+    lanes_[lane].launch = stage_.prepare(chunk, std::move(blocks));
+    conveyor_->take_turn(lane, [&](void* stream) {
+      lanes_[lane].launch->run({inputs, outputs, {}, conveyor_->workspace(), stream});
+    });
+    for (size_t k = 0; k < outputs.size(); ++k) {
+      conveyor_->download(
+          lane, layout_.outputs[k],
+          chunk.elements * results_[k].dim * element_bytes(results_[k], outputs[k].computed));
+    }
+    lanes_[lane].under_way = chunk;
+  }
+
+  void receive(int lane) {
+    const std::optional<Chunk> chunk = std::exchange(lanes_[lane].under_way, std::nullopt);
+    if (!chunk) return;
+    conveyor_->wait(lane);
+    std::vector<const std::byte*> results(results_.size());
+    for (size_t k = 0; k < results.size(); ++k)
+      results[k] = conveyor_->on_host(lane) + layout_.outputs[k];
+    if (merger_ != nullptr) {
+      if (chunk->first_element != merged_element_) finish_run();
+      merged_element_ = chunk->first_element;
+      merger_->add(*chunk, results);
+    } else {
+      const std::vector<plan::OutputData> outputs = outputs_from(chunk->first_element);
+      for (size_t k = 0; k < results.size(); ++k) {
+        const int64_t size = element_bytes(results_[k], outputs[k].computed);
+        pack(results[k], Window::contiguous(chunk->elements * results_[k].dim, size),
+             outputs[k].data);
+      }
+    }
+    note_done(*chunk);
+  }
+
+  void finish_run() {
+    if (merger_ != nullptr && !merger_->is_empty()) merger_->finish(outputs_from(merged_element_));
+  }
+
+  /// The stage's own outputs on the host.
+  std::vector<plan::OutputData> outputs_from(int64_t element) const {
+    std::vector<plan::OutputData> outputs(bindings_.outputs.begin(), bindings_.outputs.end());
+    for (size_t k = 0; k < outputs.size(); ++k) {
+      const Output& output = stage_.outputs()[k];
+      outputs[k].data = static_cast<std::byte*>(outputs[k].data) +
+                        element * output.dim * element_bytes(output, outputs[k].computed);
+    }
+    return outputs;
+  }
+
+  void note_done(const Chunk& chunk) const {
+    if (bindings_.share_done == nullptr) return;
+    const plan::Problem& problem = stage_.problem();
+    const double of_run = static_cast<double>(chunk.first_column + chunk.columns) /
+                          static_cast<double>(std::max<int64_t>(1, problem.columns));
+    *bindings_.share_done =
+        (static_cast<double>(chunk.first_element) + of_run * static_cast<double>(chunk.elements)) /
+        static_cast<double>(problem.elements);
+  }
+
+  const ChunkedStage& stage_;
+  const plan::Program& program_;
+  std::vector<Output> results_;  // of a chunk
+  LaneLayout layout_;
+  const plan::Bindings& bindings_;
+  Merger* merger_;
+  std::array<Lane, lane_count> lanes_;
+  std::unique_ptr<Conveyor> conveyor_;  // goes first, and waits for the lanes' launches
+  int next_lane_ = 0;
+  int64_t merged_element_ = 0;  // the first of the run that the merger holds
+  Clock::time_point next_poll_ = Clock::now() + poll_period;
+};
+
+class StreamedLaunch : public plan::Launch {
+ public:
+  StreamedLaunch(const Computation& computation, size_t stage, DType dtype, plan::Problem problem,
+                 const Route& route)
+      : computation_(computation),
+        number_(stage),
+        dtype_(dtype),
+        device_(route.device),
+        stage_(computation, stage, dtype, std::move(problem), route) {}
+
+  int64_t workspace_bytes() const override { return 0; }
+
+  void run(const plan::Bindings& bindings) const override {
+    const Chunking& chunking = stage_.chunking();
+    log(Level::Info,
+        text("streaming {} in {} x {} chunks (of the rows x of the reduced axis), through {}",
+             summary(computation_.recipe()), chunking.runs(), chunking.parts(),
+             format_size(lane_count * stage_.lane_layout().bytes + stage_.workspace_bytes())));
+    std::optional<Merger> merger;
+    if (stage_.merges()) merger.emplace(computation_, number_, stage_.partial(), dtype_);
+    Pass(stage_, device_, bindings, merger ? &*merger : nullptr).run();
+  }
+
+ private:
+  const Computation& computation_;
+  size_t number_;
+  DType dtype_;
+  Device device_;
+  ChunkedStage stage_;
+};
+
+}  // namespace
+
+std::unique_ptr<plan::Launch> prepare(const Computation& computation, size_t stage, DType dtype,
+                                      plan::Problem problem, const Route& route) {
+  return std::make_unique<StreamedLaunch>(computation, stage, dtype, std::move(problem), route);
+}
+
+}  // namespace kernfold::runtime::streaming
