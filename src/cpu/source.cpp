@@ -126,6 +126,7 @@ class Printer {
   Value convert(const Value& x, Type to) {
     if (x.type == to) return x;
     if (!is_real(x.type)) return ir_.cast(is_real(to) ? "sitofp" : "sext", x, to);
+    if (!is_real(to)) return ir_.cast("fptosi", x, to);
     return ir_.cast(to == Type::Float64 ? "fpext" : "fptrunc", x, to);
   }
 

@@ -150,19 +150,19 @@ def test_a_derivative_in_one_call_streams_the_stages_that_it_saves(stream):
     assert [parts > 1 for _, parts in cuts()] == [True, True]
 
 
-@pytest.mark.parametrize("budget", [6000, 20_000, 60_000])
+@pytest.mark.parametrize("budget", [6000, 20_000, 40_000])
 @pytest.mark.parametrize(
     "shapes",
     [
         [(7, 5, 90, 2), (7, 5, 40, 2), (1,)],
         [(7, 1, 90, 2), (1, 5, 400, 2), (7, 5, 1)],
-        [(900, 1, 2), (1, 700, 2), (900, 1)],
+        [(1900, 1, 2), (1, 700, 2), (1900, 1)],
     ],
 )
 def test_batches(stream, shapes, budget):
     routine, expected = case("Max_ArgMax")
     args = [randn(*shape) for shape in shapes]
-    cuts = stream(budget // 2 if len(shapes[0]) == 3 else budget)
+    cuts = stream(budget)
     assert_all_close(routine(*args, backend="GPU"), expected(args))
     [(runs, parts)] = cuts()
     assert runs * parts > 1
@@ -177,7 +177,7 @@ def test_strides_and_numbers(stream):
         actual = routine(rows, y, 0.5, backend="GPU")
         args = torch.from_numpy(rows.copy()), torch.from_numpy(y.copy()), column([0.5])[0]
         assert_all_close(torch.from_numpy(actual), expected(args))
-    assert all(runs * parts > 5 for runs, parts in cuts())
+    assert [runs * parts > 5 for runs, parts in cuts()] == [True, True]
 
 
 def test_an_output_may_be_an_argument(stream):
@@ -255,10 +255,9 @@ def spread_out(values, filler):
     return y
 
 
-@only_the_cpu
 def test_special_values_meet_across_chunks(stream):
     def reduced(reduction, values, filler, **options):
-        cuts = stream(4000)
+        cuts = stream(5000)
         routine = genred("x*y", XY, reduction, **options)
         result = routine(column([1]), spread_out(values, filler), backend="GPU")
         assert cuts()[0][1] >= len(values)
@@ -299,7 +298,7 @@ def test_nothing_to_reduce(stream):
     ],
 )
 def test_a_product_keeps_the_range_and_digits_of_float64_between_chunks(stream, factors, product):
-    cuts = stream(4000)
+    cuts = stream(5000)
     result = genred("x*y", XY, "Prod")(column([1]), spread_out(factors, 1), backend="GPU")
     assert_values(result, [product], 2**-23)
     assert cuts()[0][1] >= len(factors)
@@ -344,12 +343,13 @@ def test_results_go_to_a_mapped_file_and_repeat_bit_for_bit(stream, tmp_path):
     routine, expected = case("Sum")
     args = randn(700, 2), randn(900, 2), randn(1)
     out = np.lib.format.open_memmap(tmp_path / "out.npy", "w+", np.float64, (700, 2))
-    stream(8000)
+    cuts = stream(8000)
     routine(*(arg.numpy() for arg in args), out=out, backend="GPU")
     out.flush()
     written = torch.from_numpy(np.load(tmp_path / "out.npy"))
     assert_all_close(written, expected(args))
     assert torch.equal(written, routine(*args, backend="GPU"))
+    assert [min(cut) > 1 for cut in cuts()] == [True, True]
 
 
 def gauss_lasting(seconds, device, backend="GPU"):

@@ -181,14 +181,14 @@ class StreamedLaunch : public plan::Launch {
   int64_t workspace_bytes() const override { return 0; }
 
   void run(const plan::Bindings& bindings) const override {
-    const Chunking& chunking = stage_.chunking();
-    log(Level::Info,
-        text("streaming {} in {} x {} chunks (of the rows x of the reduced axis), through {}",
-             summary(computation_.recipe()), chunking.runs(), chunking.parts(),
-             format_size(lane_count * stage_.lane_layout().bytes + stage_.workspace_bytes())));
     std::optional<Merger> merger;
     if (stage_.merges()) merger.emplace(computation_, number_, stage_.partial(), dtype_);
     Pass(stage_, device_, bindings, merger ? &*merger : nullptr).run();
+    const Chunking& chunking = stage_.chunking();
+    log(Level::Info,
+        text("streamed {} in {} x {} chunks (of the rows x of the reduced axis), through {}",
+             summary(computation_.recipe()), chunking.runs(), chunking.parts(),
+             format_size(lane_count * stage_.lane_layout().bytes + stage_.workspace_bytes())));
   }
 
  private:
