@@ -81,8 +81,8 @@ def test_a_chunk_is_queued_before_the_one_ahead_is_waited_for(strict: Node) -> N
     ],
 )
 def test_a_failure_frees_everything_and_leaves_the_call_to_the_cpu(node: Node, call: str) -> None:
-    run = node.having(FAKE_CUDA_FAIL=call).client("budget=2000", "gpu=0")
-    assert run.stdout.startswith("2000\nright\n")
+    run = node.having(FAKE_CUDA_FAIL=call).client("budget=3000", "gpu=0")
+    assert run.stdout.startswith("3000\nright\n")
     [warning] = warnings(run)
     assert "running on the CPU" in warning
     assert failures(node) == [call.partition("=")[0]]

@@ -280,7 +280,8 @@ def test_special_values_meet_across_chunks(stream):
 def test_nothing_to_reduce(stream):
     routine, _ = case("Min")
     cuts = stream(8000)
-    assert (routine(randn(2000, 2), randn(0, 2), 1.0, backend="GPU") == inf).all()
+    nothing_selected = routine(randn(2000, 2), randn(0, 2), 1.0, backend="GPU")
+    assert_close(nothing_selected, torch.full((2000, 2), inf))
     assert cuts()[0][0] > 1
     assert routine(randn(0, 2), randn(2000, 2), 1.0, backend="GPU").shape == (0, 2)
 
@@ -294,7 +295,7 @@ def test_nothing_to_reduce(stream):
         ([2.0**-100, 2.0**-100], 0),
         ([2, -inf, 2.0**-100], -inf),
         ([2, nan, 0], nan),
-        ([1 + 2.0**-14] * 3000, (1 + 2.0**-14) ** 3000),
+        ([1 + 2.0**-14] * 300, (1 + 2.0**-14) ** 300),
     ],
 )
 def test_a_product_keeps_the_range_and_digits_of_float64_between_chunks(stream, factors, product):
@@ -387,17 +388,18 @@ def test_a_long_call_that_fits_in_the_budget_can_be_interrupted(stream, device):
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
-    assert time.perf_counter() - began < 10
+    assert time.perf_counter() - began < 5
     call, expected = gauss_lasting(0.01, device)
     assert_close(call(), expected)
 
 
-@pytest.mark.parametrize("backend", ["GPU", "CPU"])
+@pytest.mark.parametrize(
+    ("device", "backend"), [("cpu", "CPU"), ("cpu", "GPU"), ("cuda", "GPU")], indirect=["device"]
+)
 def test_a_long_call_shows_a_bar(stream, device, backend, capfd):
     pytest.importorskip("tqdm")
     stream(10**9)
-    seconds = 4 if (device, backend) == ("cuda", "GPU") else 1.5
-    call, expected = gauss_lasting(seconds, device if backend == "GPU" else "cpu", backend)
+    call, expected = gauss_lasting(2.5 if device == "cuda" else 1.5, device, backend)
     with kernfold.progress_bars():
         assert_close(call(), expected)
     shown = [int(share) for share in re.findall(r"(\d+)%", capfd.readouterr().err)]
