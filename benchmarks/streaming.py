@@ -5,10 +5,14 @@ from __future__ import annotations
 import argparse
 import logging
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from timing import describe_machine
 
 import kernfold
@@ -28,12 +32,24 @@ def best_of_three(call: Callable[[], torch.Tensor]) -> tuple[float, torch.Tensor
     return min(seconds), result
 
 
-def compare(name: str, m: int, n: int) -> None:
+def mapped(tensor: torch.Tensor, path: Path) -> NDArray[np.float32]:
+    np.save(path, tensor.numpy())
+    array: NDArray[np.float32] = np.load(path, mmap_mode="r")
+    return array
+
+
+def compare(name: str, m: int, n: int, folder: Path | None = None) -> None:
+    """With a `folder`, the host's arrays are mapped files in it."""
     routine = kernfold.Genred(FORMULA, ALIASES, axis=1)
     resident = [torch.rand(shape, device="cuda") for shape in [(m, 3), (n, 3), (n, 1), (1,)]]
-    on_host = [argument.cpu() for argument in resident]
+    on_host = [
+        mapped(tensor.cpu(), folder / f"{k}.npy") if folder else tensor.cpu().numpy()
+        for k, tensor in enumerate(resident)
+    ]
     resident_seconds, expected = best_of_three(lambda: routine(*resident))
-    streamed_seconds, result = best_of_three(lambda: routine(*on_host, backend="GPU"))
+    streamed_seconds, result = best_of_three(
+        lambda: torch.from_numpy(routine(*on_host, backend="GPU"))
+    )
     difference = float((result.cuda() - expected).abs().max() / expected.abs().max())
     print(
         f"{name:6} {m:>12,} {n:>12,} {resident_seconds:9.3f} s {streamed_seconds:9.3f} s "
@@ -59,6 +75,8 @@ def main() -> None:
     print(f"{'':6} {'M':>12} {'N':>12} {'resident':>11} {'streamed':>11}  ratio  difference")
     compare("big i", large_side, options.small_side)
     compare("big j", options.small_side, large_side)
+    with tempfile.TemporaryDirectory() as folder:
+        compare("file j", options.small_side, large_side, Path(folder))
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ Category result_category(const Pipeline& pipeline, Category kept) {
 }
 
 Pipeline stage_returning(Pipeline pipeline, int number,
-                         std::vector<Result> (*results_of)(const Term&)) {
+                         const std::function<std::vector<Result>(const Term&)>& results_of) {
   pipeline = pruned(std::move(pipeline));
   if (number < 0 || number >= std::ssize(pipeline.stages))
     throw FormulaError(text("there is no stage number {}", number));
@@ -196,16 +196,22 @@ Pipeline partial_stage(Pipeline pipeline, int number) {
                          [](const Term& term) { return mergeable_results(term.family); });
 }
 
-Pipeline chunk_stage(Pipeline pipeline, int number) {
-  return stage_returning(std::move(pipeline), number, chunk_results);
+Pipeline chunk_stage(Pipeline pipeline, int number, bool sums_in_float64) {
+  return stage_returning(std::move(pipeline), number,
+                         [&](const Term& term) { return chunk_results(term, sums_in_float64); });
 }
 
-std::vector<Result> chunk_results(const Term& term) {
+std::vector<Result> chunk_results(const Term& term, bool sums_in_float64) {
   using enum Result;
   const auto gives = [&](Result result) {
     return std::ranges::count(term.targets, result, &Term::Target::result) > 0;
   };
-  if (term.family == Family::Sum && (gives(Mean) || gives(Count))) return {Sum, Count};
+  if (term.family == Family::Sum) {
+    std::vector results{Sum};
+    if (sums_in_float64) results.push_back(SumTail);
+    if (gives(Mean) || gives(Count)) results.push_back(Count);
+    return results;
+  }
   if (term.family == Family::Product) return {ProductHead, ProductTail, ProductExponent, ZeroCount};
   if (term.family == Family::Extreme && !gives(Indices) && !gives(Picks)) return {Values};
   if (term.family == Family::Exponential && !gives(MaxAndSums)) return {ShiftAndSums};

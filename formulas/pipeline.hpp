@@ -94,8 +94,8 @@ Pipeline given_saved(Pipeline pipeline);
 /// earlier results that it reads, and returns the `mergeable_results` of each term.
 Pipeline partial_stage(Pipeline pipeline, int number);
 /// The same, returning the `chunk_results` of each term.
-Pipeline chunk_stage(Pipeline pipeline, int number);
+Pipeline chunk_stage(Pipeline pipeline, int number, bool sums_in_float64);
 /// The cheapest results from which the term's own can be merged: see plan::Reducer::resume.
-std::vector<Result> chunk_results(const Term& term);
+std::vector<Result> chunk_results(const Term& term, bool sums_in_float64);
 
 }  // namespace kernfold::formulas

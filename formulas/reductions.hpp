@@ -28,6 +28,7 @@ enum class Result : uint8_t {
   Softmax,
   MaxAndSums,    // m = max f, then the sum of exp(f - m) * weight
   ShiftAndSums,  // the same for some m near the maximum, which is cheaper to keep
+  SumTail,       // what rounding Sum to float32 takes from a float64 accumulator
   // NonzeroProduct is (head + tail) * 2^exponent, which keeps float64's range and most of its
   // digits in float32.
   ProductHead,

@@ -24,6 +24,8 @@ struct ReducerContext {
   int add_state(Type type, int64_t length) const {
     return builder.add_array({Scope::Row, Role::State, type, length});
   }
+  /// What is lost when `wide` is rounded to the type of the outputs; 0 if it is not finite there.
+  Scalar tail_of(Scalar wide) const;
   /// Adds the outputs for the term's targets, in their order.
   std::vector<std::pair<formulas::Result, int>> add_outputs() const;
 };

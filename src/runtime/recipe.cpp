@@ -53,13 +53,13 @@ void require_real_positions(const std::vector<int>& positions,
   }
 }
 
-Pipeline apply(Pipeline pipeline, const Step& step) {
+Pipeline apply(Pipeline pipeline, const Step& step, const Recipe& recipe) {
   if (step.kind == Step::Kind::ReturnSaved) return returning_saved(std::move(pipeline));
   if (step.kind == Step::Kind::GivenSaved) return given_saved(std::move(pipeline));
-  if (step.kind == Step::Kind::PartialStage)
-    return partial_stage(std::move(pipeline), step.inputs.size() == 1 ? step.inputs[0] : -1);
+  const int stage = step.inputs.size() == 1 ? step.inputs[0] : -1;
+  if (step.kind == Step::Kind::PartialStage) return partial_stage(std::move(pipeline), stage);
   if (step.kind == Step::Kind::ChunkStage)
-    return chunk_stage(std::move(pipeline), step.inputs.size() == 1 ? step.inputs[0] : -1);
+    return chunk_stage(std::move(pipeline), stage, recipe.accumulator == DType::Float64);
   if (step.outputs.empty()) {
     throw FormulaError(
         "indices have no derivative; use a reduction that also gives values, such as Min_ArgMin");
@@ -124,7 +124,7 @@ Pipeline build_pipeline(const Recipe& recipe) {
   const DefaultArithmetic for_folding_constants;
   check_options(recipe);
   Pipeline pipeline = formulas::build_pipeline(recipe.definition);
-  for (const Step& step : recipe.steps) pipeline = apply(std::move(pipeline), step);
+  for (const Step& step : recipe.steps) pipeline = apply(std::move(pipeline), step, recipe);
   return pipeline;
 }
 

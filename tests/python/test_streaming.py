@@ -305,6 +305,17 @@ def test_a_product_keeps_the_range_and_digits_of_float64_between_chunks(stream, 
     assert cuts()[0][1] >= len(factors)
 
 
+@pytest.mark.parametrize("reduction", ["Sum", "Mean"])
+def test_a_float64_accumulator_keeps_its_digits_between_chunks(stream, reduction):
+    routine = genred("x*y", XY, reduction, dtype_acc="float64")
+    y = spread_out([1e7, 3, 5e6, 7, -1.5e7], 2.0**-11 + 2.0**-20)
+    cuts = stream(5000)
+    exact = float(y.double().sum()) / (len(y) if reduction == "Mean" else 1)
+    assert_values(routine(column([1]), y, backend="GPU"), [exact], 2**-23)
+    assert_values(routine(column([1]), spread_out([1, inf, 1], 1), backend="GPU"), [inf])
+    assert [parts >= 5 for _, parts in cuts()] == [True, True]
+
+
 @pytest.mark.parametrize("shape", ["many rows", "many columns", "few pairs a byte"])
 def test_threads_stream_chunks_that_take_time_to_copy_and_to_compute(stream, device, shape):
     """The sums are exact, so a chunk that is read or overwritten too early cannot go unseen."""

@@ -83,7 +83,9 @@ class Extreme : public Reducer {
   }
 
   void resume(RoutineBuilder& code, const ChunkResults& part) override {
-    const bool has_indices = chunk_results(context_.term).back() == Result::Picks;
+    const bool has_indices =
+        chunk_results(context_.term, context_.spec.numerics.sums_in_float64).back() ==
+        Result::Picks;
     each_component(code, [&](const Index& d) {
       code.loop(k_, [&](const Index& rank) {
         const Scalar value = part(Result::Values, rank * dim_ + d);

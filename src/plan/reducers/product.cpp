@@ -104,21 +104,15 @@ class Product : public Reducer {
     code.store(zeros_, k, code.load(zeros_, k) + zeros);
   }
 
-  Scalar piece_of(const Scaled& product, Result piece) const {
-    if (piece == Result::ProductExponent) return product.exponent;
-    const Scalar head = convert(product.value, context_.spec.numerics.real());
-    if (piece == Result::ProductHead) return head;
-    const Scalar tail = product.value - convert(head, Type::Float64);
-    return select(equal(tail, tail), tail, tail.like(0));  // an infinity has none
-  }
-
   Scalar read(RoutineBuilder& code, const Index& k, Result result) const {
     if (result == Result::ZeroSum) return context_.number(0);
     const Scalar zeros = code.load(zeros_, k);
     if (result == Result::ZeroCount) return zeros;
     const Scalar nonzero = code.load(nonzero_, k);
     if (result == Result::NonzeroProduct) return nonzero;
-    if (result != Result::Product) return piece_of(scaled_towards_one(nonzero), result);
+    if (result == Result::ProductHead) return scaled_towards_one(nonzero).value;
+    if (result == Result::ProductTail) return context_.tail_of(scaled_towards_one(nonzero).value);
+    if (result == Result::ProductExponent) return scaled_towards_one(nonzero).exponent;
     return select(both(less(zeros.like(0), zeros), equal(nonzero, nonzero)), nonzero.like(0),
                   nonzero);
   }

@@ -14,7 +14,9 @@ class Sum : public Reducer {
  public:
   explicit Sum(const ReducerContext& context)
       : context_(context), sums_(context, context.dim(context.term.value)) {
-    const auto counts = [](formulas::Term::Target target) { return target.result != Result::Sum; };
+    const auto counts = [](formulas::Term::Target target) {
+      return target.result == Result::Mean || target.result == Result::Count;
+    };
     if (std::ranges::any_of(context.term.targets, counts))
       count_ = context.add_state(Type::Int64, 1);
   }
@@ -51,7 +53,11 @@ class Sum : public Reducer {
   void close_tile(RoutineBuilder& code) override { sums_.close_tile(code); }
 
   void resume(RoutineBuilder& code, const ChunkResults& part) override {
-    code.each(sums_.length(), [&](const Index& k) { sums_.add(code, k, {part(Result::Sum, k)}); });
+    code.each(sums_.length(), [&](const Index& k) {
+      std::vector terms{part(Result::Sum, k)};
+      if (context_.spec.numerics.sums_in_float64) terms.push_back(part(Result::SumTail, k));
+      sums_.add(code, k, terms);
+    });
     if (count_ >= 0) code.store(count_, Index(), convert(part(Result::Count, {}), Type::Int64));
   }
 
@@ -67,10 +73,11 @@ class Sum : public Reducer {
         continue;
       }
       code.each(sums_.length(), [&](const Index& k) {
-        const Scalar total = sums_.total(code, k);
-        code.store(output.second, k,
-                   output.first == Result::Mean ? total / convert(code.load(count_), total.type())
-                                                : total);
+        Scalar result = sums_.total(code, k);
+        if (output.first == Result::Mean)
+          result = result / convert(code.load(count_), result.type());
+        if (output.first == Result::SumTail) result = context_.tail_of(result);
+        code.store(output.second, k, result);
       });
     }
   }

@@ -19,13 +19,14 @@ plan::Program merging_program(const Computation& computation, size_t stage, DTyp
   constexpr int64_t unroll_limit = 16;
   const DefaultArithmetic for_folding_constants;
   const formulas::Pipeline& pipeline = computation.pipeline();
+  const bool sums_in_float64 = computation.recipe().accumulator == DType::Float64;
   formulas::Graph graph;
   plan::KernelSpec spec{.graph = &graph,
                         .terms = pipeline.stages[stage].terms,
                         .reduces = false,
-                        .numerics = {.stored = dtype}};
+                        .numerics = {.stored = dtype, .sums_in_float64 = sums_in_float64}};
   for (Term& term : spec.terms) {
-    for (const Result result : chunk_results(term)) {
+    for (const Result result : chunk_results(term, sums_in_float64)) {
       spec.inputs.push_back({plan::Scope::Row,
                              is_index(result) ? DType::Int64 : spec.numerics.computed(),
                              result_dim(pipeline.graph, term, result)});
@@ -39,7 +40,7 @@ plan::Program merging_program(const Computation& computation, size_t stage, DTyp
   plan::Lowering formula(spec, builder);
   int first_input = 0;
   for (const Term& term : spec.terms) {
-    const std::vector<Result> given = chunk_results(term);
+    const std::vector<Result> given = chunk_results(term, sums_in_float64);
     const std::unique_ptr<plan::Reducer> reducer =
         plan::make_reducer({spec, term, builder, formula});
     reducer->start(builder.start);
