@@ -319,7 +319,7 @@ def test_a_float64_accumulator_keeps_its_digits_between_chunks(stream, reduction
 @pytest.mark.parametrize("shape", ["many rows", "many columns", "few pairs a byte"])
 def test_threads_stream_chunks_that_take_time_to_copy_and_to_compute(stream, device, shape):
     """The sums are exact, so a chunk that is read or overwritten too early cannot go unseen."""
-    long, short = (4_000_003, 4001) if device == "cuda" else (200_003, 101)
+    long, short = (4_000_003, 40_001) if device == "cuda" else (200_003, 101)
     sizes = {"many rows": (long, short), "many columns": (short, long)}.get(shape, (3, long))
     routine = genred("x*y", XY)
 
