@@ -25,9 +25,14 @@ struct ReducerContext {
   int add_state(Type type, int64_t length) const {
     return builder.add_array({Scope::Row, Role::State, type, length});
   }
+  /// What is lost when `wide` is rounded to the type of the outputs; 0 if it is not finite there.
+  Scalar tail_of(Scalar wide) const;
   /// Adds the outputs for the term's targets, in their order.
   std::vector<std::pair<formulas::Result, int>> add_outputs() const;
 };
+
+/// A component of one of the formulas::chunk_results of a part of the reduced axis.
+using ChunkResults = std::function<Scalar(formulas::Result, const Index&)>;
 
 class Reducer {
  public:
@@ -41,6 +46,8 @@ class Reducer {
 
   virtual void start(RoutineBuilder& code) = 0;
   virtual void update(RoutineBuilder& code, int columns) = 0;
+  /// In place of all updates: takes up the state of the part that gave these results.
+  virtual void resume(RoutineBuilder& code, const ChunkResults& part) = 0;
   virtual void close_tile(RoutineBuilder& /*code*/) {}
   virtual void merge(RoutineBuilder& code) = 0;
   virtual void finish(RoutineBuilder& code) = 0;

@@ -26,8 +26,8 @@ constexpr std::array<std::string_view, 4> dtype_names{"float32", "float64", "flo
 constexpr std::array<std::string_view, 4> scheme_names{"auto", "direct_sum", "block_sum",
                                                        "kahan_scheme"};
 constexpr std::array<std::string_view, 2> precision_names{"full", "fast"};
-constexpr std::array<std::string_view, 5> step_names{"reverse", "forward", "return_saved",
-                                                     "given_saved", "partial_stage"};
+constexpr std::array<std::string_view, 6> step_names{"reverse",     "forward",       "return_saved",
+                                                     "given_saved", "partial_stage", "chunk_stage"};
 
 template <typename Enum>
 Enum parse_choice(std::string_view what, std::string_view name,
@@ -54,11 +54,13 @@ void require_real_positions(const std::vector<int>& positions,
   }
 }
 
-Pipeline apply(Pipeline pipeline, const Step& step) {
+Pipeline apply(Pipeline pipeline, const Step& step, const Recipe& recipe) {
   if (step.kind == Step::Kind::ReturnSaved) return returning_saved(std::move(pipeline));
   if (step.kind == Step::Kind::GivenSaved) return given_saved(std::move(pipeline));
-  if (step.kind == Step::Kind::PartialStage)
-    return partial_stage(std::move(pipeline), step.inputs.size() == 1 ? step.inputs[0] : -1);
+  const int stage = step.inputs.size() == 1 ? step.inputs[0] : -1;
+  if (step.kind == Step::Kind::PartialStage) return partial_stage(std::move(pipeline), stage);
+  if (step.kind == Step::Kind::ChunkStage)
+    return chunk_stage(std::move(pipeline), stage, recipe.accumulator == DType::Float64);
   if (step.outputs.empty()) {
     throw FormulaError(
         "indices have no derivative; use a reduction that also gives values, such as Min_ArgMin");
@@ -129,7 +131,7 @@ Pipeline build_pipeline(const Recipe& recipe) {
   const DefaultArithmetic for_folding_constants;
   check_options(recipe);
   Pipeline pipeline = formulas::build_pipeline(recipe.definition);
-  for (const Step& step : recipe.steps) pipeline = apply(std::move(pipeline), step);
+  for (const Step& step : recipe.steps) pipeline = apply(std::move(pipeline), step, recipe);
   return pipeline;
 }
 

@@ -1,4 +1,7 @@
 // Prod. Zeros are counted and not multiplied in, so that the derivative can leave one factor out.
+#include <array>
+#include <cmath>
+
 #include "plan/reducer.hpp"
 
 namespace kernfold::plan {
@@ -6,6 +9,43 @@ namespace {
 
 using formulas::Fn;
 using formulas::Result;
+
+/// Scaling by these powers of 2 is exact, and brings any float64 well within float32's range.
+constexpr std::array scaling_steps{512, 256, 128, 64};
+
+struct Scaled {
+  Scalar value;
+  Scalar exponent;
+
+  /// The same number, with 2^step moved into the exponent or out of it.
+  Scaled shifted(int step, Scalar into_exponent, Scalar out_of_exponent) const {
+    const auto choose = [&](double into, double out_of, double neither) {
+      return select(into_exponent, value.like(into),
+                    select(out_of_exponent, value.like(out_of), value.like(neither)));
+    };
+    return {value * choose(std::ldexp(1.0, -step), std::ldexp(1.0, step), 1),
+            exponent + choose(step, -step, 0)};
+  }
+};
+
+Scaled scaled_towards_one(Scalar x) {
+  Scaled scaled{x, x.like(0)};
+  for (const int step : scaling_steps) {
+    const Scalar size = call(formulas::Fn::Abs, scaled.value);
+    scaled = scaled.shifted(step, less(x.like(std::ldexp(1.0, step)), size),
+                            less(size, x.like(std::ldexp(1.0, -step))));
+  }
+  return scaled;
+}
+
+Scalar unscaled(Scaled scaled) {
+  for (const int step : scaling_steps) {
+    const Scalar bound = scaled.exponent.like(step);
+    scaled = scaled.shifted(step, less_equal(scaled.exponent, -bound),
+                            less_equal(bound, scaled.exponent));
+  }
+  return scaled.value;
+}
 
 class Product : public Reducer {
  public:
@@ -34,6 +74,15 @@ class Product : public Reducer {
         const Scalar precise = refined(factor, k, column);
         include(code, k, select(is_zero, precise.like(1), precise), select(is_zero, one, zero));
       }
+    });
+  }
+
+  void resume(RoutineBuilder& code, const ChunkResults& part) override {
+    code.each(length_, [&](const Index& k) {
+      const auto wide = [&](Result result) { return convert(part(result, k), Type::Float64); };
+      const Scaled product{wide(Result::ProductHead) + wide(Result::ProductTail),
+                           wide(Result::ProductExponent)};
+      include(code, k, unscaled(product), part(Result::ZeroCount, k));
     });
   }
 
@@ -76,6 +125,9 @@ class Product : public Reducer {
     if (result == Result::ZeroCount) return zeros;
     const Scalar nonzero = code.load(nonzero_, k);
     if (result == Result::NonzeroProduct) return nonzero;
+    if (result == Result::ProductHead) return scaled_towards_one(nonzero).value;
+    if (result == Result::ProductTail) return context_.tail_of(scaled_towards_one(nonzero).value);
+    if (result == Result::ProductExponent) return scaled_towards_one(nonzero).exponent;
     return select(both(less(zeros.like(0), zeros), equal(nonzero, nonzero)), nonzero.like(0),
                   nonzero);
   }
