@@ -30,6 +30,7 @@ benchmark: build $(VENV)/requirements-dev.done
 	$(python) benchmarks/waiting.py
 	$(python) benchmarks/streaming.py
 	$(python) benchmarks/sweep.py build/sweep.csv --picture build/sweep.png
+	$(python) benchmarks/sweep.py build/sweep_high.csv --picture build/sweep_high.png --high
 
 # The library, the command, and the Python package as an editable install.
 build: $(VENV)/requirements-build.done

@@ -23,40 +23,43 @@ FORMULAS = {
 }
 
 
-def first_calls(device: str) -> list[float]:
+def first_calls(device: str, dim: int) -> list[float]:
     """Seconds to each formula's first result. The first includes the import and starting CUDA."""
     seconds = []
     began = time.perf_counter()
     import kernfold
 
     for formula, options in FORMULAS.items():
-        arguments = [torch.rand(1000, dim).to(device) for dim in (3, 3, 1)]
-        routine = kernfold.Genred(formula, ["x=Vi(3)", "y=Vj(3)", "b=Vj(1)"], axis=1, **options)
+        arguments = [torch.rand(1000, width).to(device) for width in (dim, dim, 1)]
+        aliases = [f"x=Vi({dim})", f"y=Vj({dim})", "b=Vj(1)"]
+        routine = kernfold.Genred(formula, aliases, axis=1, **options)
         routine(*arguments, backend="CPU" if device == "cpu" else "auto").cpu()
         seconds.append(time.perf_counter() - began)
         began = time.perf_counter()
     return seconds
 
 
-def in_own_process(device: str, cache: str) -> list[float]:
+def in_own_process(device: str, dim: int, cache: str) -> list[float]:
     environment = os.environ | {"KERNFOLD_CACHE_DIR": cache}
-    return json.loads(subprocess.check_output([sys.executable, __file__, device], env=environment))
+    command = [sys.executable, __file__, device, str(dim)]
+    return json.loads(subprocess.check_output(command, env=environment))
 
 
 def main() -> None:
     print("| Wait | Median, ms | Longest, ms |\n|---|---|---|")
-    for device in ["cuda", "cpu"] if torch.cuda.is_available() else ["cpu"]:
+    on_gpu = [("cuda", 3), ("cuda", 64)] if torch.cuda.is_available() else []
+    for device, dim in [*on_gpu, ("cpu", 3)]:
         with tempfile.TemporaryDirectory() as cache:
-            first, *new = in_own_process(device, cache)
-            _, *cached = in_own_process(device, cache)
+            first, *new = in_own_process(device, dim, cache)
+            _, *cached = in_own_process(device, dim, cache)
         waits = {"import and first result": [first], "new formula": new, "found on disk": cached}
         for name, seconds in waits.items():
             median, longest = 1e3 * statistics.median(seconds), 1e3 * max(seconds)
-            print(f"| {name}, {device} | {median:.1f} | {longest:.1f} |", flush=True)
+            print(f"| {name}, {device}, D = {dim} | {median:.1f} | {longest:.1f} |", flush=True)
 
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        print(json.dumps(first_calls(sys.argv[1])))
+        print(json.dumps(first_calls(sys.argv[1], int(sys.argv[2]))))
     else:
         main()

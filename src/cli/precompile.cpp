@@ -29,16 +29,18 @@ int driver_of(const PrecompileOptions& options) {
       "`nvidia-smi` prints on the GPU nodes, such as --driver 12.4.");
 }
 
-/// One stage stands for all of its pipeline's: ranks run them all, and the release that wrote the
+/// One stage stands for all of its pipeline's: a call runs them all, and the release that wrote the
 /// recipe may have had more or fewer.
 std::vector<runtime::TypedRecipe> with_all_stages(runtime::TypedRecipe typed) {
   using Kind = runtime::Step::Kind;
   std::vector<runtime::Step>& steps = typed.recipe.steps;
-  if (steps.empty() || steps.back().kind != Kind::PartialStage) return {typed};
+  if (steps.empty()) return {typed};
+  const Kind kind = steps.back().kind;
+  if (kind != Kind::PartialStage && kind != Kind::ChunkStage) return {typed};
   steps.pop_back();
   std::vector recipes(pruned(build_pipeline(typed.recipe)).stages.size(), typed);
   for (int number = 0; number < std::ssize(recipes); ++number)
-    recipes[number].recipe.steps.push_back({Kind::PartialStage, {number}});
+    recipes[number].recipe.steps.push_back({kind, {number}});
   return recipes;
 }
 

@@ -31,7 +31,6 @@ int64_t wave_size(const Tiling& tiling, const plan::Problem& problem) {
 /// Blocks are few and take equally long, so what counts is how full their last round is.
 int64_t choose_splits(const ContractingKernel& kernel, const plan::Problem& problem, int64_t tasks,
                       int64_t at_once) {
-  constexpr int64_t most_state_bytes = int64_t{128} << 20;
   constexpr int64_t longest_part = int64_t{1} << 19;
   const Tiling& tiling = kernel.tiling;
   const int64_t columns = problem.columns_per_row();
@@ -39,7 +38,8 @@ int64_t choose_splits(const ContractingKernel& kernel, const plan::Problem& prob
   const int64_t bytes_each =
       parts_of_a_task(tiling) * problem.batches() * problem.rows * kernel.program.state_bytes();
   const int64_t most = std::max<int64_t>(
-      1, std::min({tiles, 4 * at_once, most_state_bytes / std::max<int64_t>(1, bytes_each)}));
+      1,
+      std::min({tiles, 4 * at_once, problem.most_state_bytes / std::max<int64_t>(1, bytes_each)}));
 
   // In tiles. Starting a task takes about as long as two loads, and saving its sums as two more.
   constexpr double instructions_in_a_tile = 1000;
@@ -112,6 +112,7 @@ class ContractingLaunch : public plan::Launch {
     words.add(bindings.workspace + grid.split.state_bytes + scratch_bytes());
     words.add(first);
     words.add(batches);
+    words.add(int64_t{problem_.contracts_directly});
     const auto launch = [&](EntryPoint entry, int64_t blocks, int64_t shared) {
       gpu_.launch(module_.functions[entry],
                   static_cast<unsigned>(std::min(blocks, grid.most_blocks)), tiling_.threads,
@@ -172,7 +173,8 @@ bool should_contract(const ContractingKernel& kernel, const Kernel& plain,
                      const plan::Problem& problem, int capability,
                      const plan::ForcedSchedule& forced) {
   const Tiling& tiling = kernel.tiling;
-  if (!can_contract(kernel, problem) || (problem.contracts_directly && tiling.inner_loads > 0))
+  if (!can_contract(kernel, problem)) return false;
+  if (problem.contracts_directly && std::ranges::any_of(tiling.inner, &Packing::is_stored))
     return false;
   if (forced.contracts) return *forced.contracts;
   // Four lanes would each keep a long list of neighbours, or a table.
@@ -181,7 +183,8 @@ bool should_contract(const ContractingKernel& kernel, const Kernel& plain,
     return false;
   constexpr int64_t fewest_points = 32;
   if (std::min(problem.rows, problem.columns) < fewest_points) return false;
-  return (tiling.slot_bytes > 0 && capability >= first_with_tensor_cores) ||
+  return (tiling.slot_bytes > 0 && !problem.contracts_directly &&
+          capability >= first_with_tensor_cores) ||
          plain.footprint.scratch_bytes > 0;
 }
 
@@ -194,12 +197,14 @@ Grid choose_grid(const ContractingKernel& kernel, const plan::Problem& problem, 
             .tile_columns = tiling.columns};
   int64_t at_once = int64_t{multiprocessors} * tiling.blocks_per_multiprocessor;
   if (tiling.row_scratch_bytes > 0)
-    grid.most_blocks = at_once = std::min(at_once, scratch_budget / block_scratch_bytes(tiling));
+    at_once = std::min(at_once, scratch_budget / block_scratch_bytes(tiling));
   const int64_t splits =
       forced.splits
           ? *forced.splits
           : choose_splits(kernel, problem, grid.tasks * wave_size(tiling, problem), at_once);
   grid.tasks *= splits;
+  if (tiling.row_scratch_bytes > 0)
+    grid.most_blocks = std::min(at_once, grid.tasks * wave_size(tiling, problem));
   grid.split = plan::saved_parts(kernel.program, problem, splits, parts_of_a_task(tiling));
   return grid;
 }

@@ -13,7 +13,7 @@ bool should_contract(const ContractingKernel& kernel, const Kernel& plain,
                      const plan::Problem& problem, int capability,
                      const plan::ForcedSchedule& forced);
 
-/// `tasks` is of one batch element. The split counts the parts of columns that tasks take.
+/// `tasks` is of one batch element.
 Grid choose_grid(const ContractingKernel& kernel, const plan::Problem& problem, int64_t row_tiles,
                  int multiprocessors, const plan::ForcedSchedule& forced);
 

@@ -32,7 +32,7 @@ struct Footprint {
 /// The 8-byte words of a launch that do not depend on the numbers of arrays and batch axes.
 constexpr int64_t fixed_launch_words = 23;
 /// What the struct Wave of packed.cuh adds.
-constexpr int64_t wave_words = 3;
+constexpr int64_t wave_words = 4;
 constexpr int64_t most_launch_words = 4096 / 8;
 
 /// For the scratch memory of all threads together, unless one warp alone needs more.

@@ -38,6 +38,7 @@ class CallShape {
 
   DType dtype = DType::Float64;
   Device device;
+  bool is_copied = false;  // to `device`, from the host
   Shape outer;
   std::vector<Geometry> inputs;
   std::vector<ArrayType> outputs;

@@ -151,6 +151,7 @@ bool run_on_copies(const Call& call, Device device, size_t most_workspace_bytes,
     copies.push_back(upload(view, device, temporaries, options.stream));
   CallShape shape(call.computation(), copies, options);
   shape.device = device;  // even if every argument is a number
+  shape.is_copied = true;
   const Execution execution(call.reduction, shape, options, copies);
   if (execution.workspace_bytes() > most_workspace_bytes) return false;
   std::vector<void*> results;

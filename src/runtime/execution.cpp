@@ -26,6 +26,13 @@ Geometry number_folds(const Shape& outer, const Geometry& output, plan::Problem&
   return places;
 }
 
+/// Whether another pass over the same exponents may run on another device, or be cut otherwise.
+bool needs_portable_rounding(const Computation& computation, bool is_from_host) {
+  const std::vector<Step>& steps = computation.recipe().steps;
+  return computation.pipeline().root.family == formulas::Family::Exponential && !steps.empty() &&
+         (is_from_host || steps.back().kind == Step::Kind::PartialStage);
+}
+
 /// Drops axes of size 1, and merges neighbours that every array steps through as one.
 void set_strides(const Shape& outer, const std::vector<const Geometry*>& arrays,
                  plan::Problem& problem) {
@@ -126,11 +133,13 @@ Execution::Execution(Reduction reduction, const CallShape& shape, const CallOpti
       }
       results_bytes_ += round_up(batches * rows * slot.dim * element_bytes, 256);
     }
-    add_step(kernel,
-             {.rows = rows,
-              .columns = shape.columns(stage.kept),
-              .blocks = blocks_for(pipeline, stage, shape, options)},
-             shape, geometries, Geometry::packed(shape.outer, rows, 1), std::nullopt, number);
+    add_step(
+        kernel,
+        {.rows = rows,
+         .columns = shape.columns(stage.kept),
+         .blocks = blocks_for(pipeline, stage, shape, options),
+         .contracts_directly = needs_portable_rounding(computation(), shape.is_copied || route_)},
+        shape, geometries, Geometry::packed(shape.outer, rows, 1), std::nullopt, number);
   }
   for (const size_t k : collected) {
     add_step(computation().collecting_kernel(k, shape.dtype),

@@ -37,7 +37,7 @@ std::vector<std::string> aliases(int64_t dim) {
 }
 
 std::vector<runtime::Tuning> every_schedule() {
-  return {{}, {{}, {true, 1}}, {{}, {false, 70}}, {1, {{}, 2}}};
+  return {{}, {{}, {true, 1}}, {{}, {false, 70}}, {1, {{}, 2}}, {{}, {.contracts = true}}};
 }
 
 Reduction tuned(const Reduction& reduction, const runtime::Tuning& tuning) {
@@ -122,6 +122,41 @@ TEST_CASE("log-sum-exp and nearest neighbours over i, within ranges", "[device]"
       {x.in(), y.in(), 0.0}, indices.out(), options);
   CHECK(relative_error(out.values(), log_sums) < 1e-13);
   CHECK(indices.values() == nearest);
+}
+
+TEST_CASE("attention within ranges, as each generation of GPUs contracts it", "[device]") {
+  const Device device = GENERATE(from_range(devices()));
+  const int capability = GENERATE(70, 80, 90);
+  const int64_t dim = GENERATE(40, 140);
+  constexpr int64_t rows = 150;
+  constexpr int64_t width = 90;
+  auto x = Floats::random(device, {rows, dim}, 6);
+  auto y = Floats::random(device, {1200, dim}, 7);
+  auto v = Floats::random(device, {1200, width}, 8);
+  const std::vector<float> xs = x.values();
+  const std::vector<float> ys = y.values();
+  const std::vector<float> vs = v.values();
+  const BlockList by_i{{{0, rows}}, {2}, {{3, 70}, {500, 1200}}};
+
+  std::vector<double> expected(rows * width);
+  for (int64_t i = 0; i < rows; ++i) {
+    double total = 0;
+    for (int64_t j = 3; j < 1200; j = j == 69 ? 500 : j + 1) {
+      const double weight = std::exp(-0.1 * squared_distance(&xs[i * dim], &ys[j * dim], dim));
+      total += weight;
+      for (int64_t e = 0; e < width; ++e) expected[i * width + e] += weight * vs[j * width + e];
+    }
+    for (int64_t e = 0; e < width; ++e) expected[i * width + e] /= total;
+  }
+
+  std::vector<std::string> names = aliases(dim);
+  names.push_back("v=Vj(" + std::to_string(width) + ")");
+  const Reduction attention("-g*SqDist(x,y)", names,
+                            {.reduction = "SumSoftMaxWeight", .weight = "v"});
+  Floats out(device, {rows, width});
+  tuned(attention, {.schedule = {.splits = 1, .newest_capability = capability}})(
+      {x.in(), y.in(), 0.1, v.in()}, out.out(), {.ranges = Ranges(by_i, std::nullopt)});
+  CHECK(relative_error(out.values(), expected) < 5e-6);
 }
 
 TEST_CASE("a plan runs again on other data", "[device]") {

@@ -132,6 +132,24 @@ def test_a_softmax_of_huge_exponents_has_the_gradient_of_its_largest_term(cuda, 
     )
 
 
+@pytest.mark.parametrize("dim", [30, 131, 300])
+def test_register_tiles_round_as_the_cpu_does(cuda, dim):
+    """A softmax's derivative relies on it, where its passes run on different devices."""
+    x, y = (arg.float() for arg in arguments(100, 200, dim, 1)[:2])
+    schedule = {"contracts": True, **ENGINES["tiles"]}
+    routine = genred("SqDist(x,y)+(x|y)", aliases(dim, 1)[:2], "Min", schedule=schedule)
+    assert torch.equal(routine(x.to(cuda), y.to(cuda)).cpu(), routine(x, y, backend="CPU"))
+
+
+def test_a_softmax_of_host_arrays_has_one_rounding_on_every_device(cuda):
+    x, y = (1e5 * arg.float() for arg in arguments(100, 300, 200, 1)[:2])
+    routine = genred("-SqDist(x,y)", aliases(200, 1)[:2], "LogSumExp")
+    on_gpu, on_cpu = (routine(x.requires_grad_(), y, backend=name) for name in ("GPU", "CPU"))
+    assert torch.equal(on_gpu, on_cpu)
+    nearest = y[torch.cdist(x.double(), y.double()).argmin(1)]
+    assert_close(torch.autograd.grad(on_gpu.sum(), x)[0], 2 * (nearest - x))
+
+
 def clusters(points, count=4):
     centres = 1000 * randn(count, points.shape[-1], seed=5)
     return points + centres[torch.arange(len(points)) % count]

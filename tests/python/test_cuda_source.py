@@ -56,6 +56,13 @@ def test_staged_and_unstaged_values_have_what_their_code_needs(words, tmp_path):
     precompile(tmp_path, *words.split(), "--no-gradients", "--arch=sm_90", "--driver=13.0")
 
 
+@pytest.mark.parametrize(("architecture", "driver"), [*NODES, ("sm_80", "11.4"), ("sm_90", "12.0")])
+def test_contractions_compile_for_every_generation(architecture, driver, tmp_path):
+    words = "SqDist(x,y)+(x|y) x=Vi(20) y=Vj(20) v=Vj(20) --reduction=SumSoftMaxWeight --weight=v"
+    node = [f"--arch={architecture}", f"--driver={driver}"]
+    precompile(tmp_path, *words.split(), "--no-gradients", *node)
+
+
 def test_a_long_chain_of_shared_values_compiles(tmp_path):
     words = ["Max(x-y)", "x=Vi(64)", "y=Vj(64)", "--no-gradients", "--arch=sm_90", "--driver=13.0"]
     precompile(tmp_path, *words)

@@ -33,6 +33,7 @@ struct Wave {
   Launch launch;
   char* packed;
   i64 first_batch, batches;
+  i64 doubts_all;  // so that every pair is computed directly
 };
 
 struct alignas(16) Four {

@@ -121,13 +121,13 @@ DEVICE int largest_exponent(Point<IS_ROW>& point, const Packed& packed) {
 // Each point is scaled by a power of 2 to the top of float16's range, where two pieces hold 22 bits
 // of all but its tiniest coordinates.
 template <typename C, bool IS_ROW>
-DEVICE void split_inner(Point<IS_ROW>& point, const Packed& packed, int number) {
+DEVICE void split_inner(Point<IS_ROW>& point, const Packed& packed, int number, bool is_doubted) {
   constexpr int STEPS = C::CHUNKS * C::STEPS;
   constexpr float TINY = 0x1p-3f;
   constexpr float PRODUCT_THAT_HIDES_A_TINY_ONE = 0x1p13f;
   int exponent = 127 + 13;
   if constexpr (!C::IS_STORED) exponent = largest_exponent<C>(point, packed);
-  const bool fits = abs(exponent - 127) <= 50;
+  const bool fits = !is_doubted && abs(exponent - 127) <= 50;
   const float magnifier = fits ? __int_as_float((2 * 127 + 13 - exponent) << 23) : 1;
 
   double margin = 0;
@@ -205,17 +205,18 @@ DEVICE void split_outer(Point<false>& point, const Packed& packed, int number) {
 }
 
 template <int NUMBER = 0, bool IS_ROW>
-DEVICE void pack_point(Point<IS_ROW>& point, const Packed& packed, int number) {
+DEVICE void pack_point(Point<IS_ROW>& point, const Packed& packed, int number, bool doubts_all) {
   if constexpr (NUMBER < INNERS) {
     using C = Inner<NUMBER>;
     if constexpr (!(IS_MULTIPLIED<C> && C::IS_STORED)) copy_operands<C>(point, packed, number);
-    if constexpr (IS_MULTIPLIED<C>) split_inner<C>(point, packed, number);
+    if constexpr (IS_MULTIPLIED<C>) split_inner<C>(point, packed, number, doubts_all);
   } else {
     using C = Outer<NUMBER - INNERS>;
     copy_operands<C>(point, packed, number);
     if constexpr (IS_MULTIPLIED<C> && !IS_ROW) split_outer<C>(point, packed, number);
   }
-  if constexpr (NUMBER + 1 < INNERS + OUTERS) pack_point<NUMBER + 1>(point, packed, number);
+  if constexpr (NUMBER + 1 < INNERS + OUTERS)
+    pack_point<NUMBER + 1>(point, packed, number, doubts_all);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) kernfold_pack(const Wave wave) {
@@ -231,13 +232,13 @@ extern "C" __global__ void __launch_bounds__(THREADS) kernfold_pack(const Wave w
     const int number = warp % warps * 8 + threadIdx.x % 32 / 4;
     if (number >= packed.columns) {
       Point<true> point(task, parameters, number - packed.columns);
-      pack_point(point, packed, number - packed.columns);
+      pack_point(point, packed, number - packed.columns, wave.doubts_all);
       continue;
     }
     Point<false> point(task, parameters, number);
     Column* const columns =
         reinterpret_cast<Column*>(packed.header(number / COLUMNS) + FACTS_BYTES * COLUMNS);
     if (lane_in_quad() == 0) columns[number % COLUMNS] = point.column;
-    pack_point(point, packed, number);
+    pack_point(point, packed, number, wave.doubts_all);
   }
 }

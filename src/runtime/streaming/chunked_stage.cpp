@@ -62,6 +62,7 @@ LaneLayout ChunkedStage::lane_layout() const {
 plan::Problem ChunkedStage::problem_of(const Chunk& chunk) const {
   plan::Problem problem{.rows = chunk.count[0],
                         .columns = chunk.columns,
+                        .contracts_directly = problem_.contracts_directly,
                         .elements = chunk.elements,
                         .destination = {.row = 1},
                         .most_state_bytes = most_state_bytes_};
