@@ -195,10 +195,11 @@ bool Contractor::take_outer(const formulas::Term& term, const Reducer& reducer) 
   for (const Scalar weight : parts->weights)
     builder_.write_port(builder_.update, Port::Weights, weights_++, weight);
   if (is_exponential) {
+    const Scalar exponent = builder_.port(Port::Total, 0);
+    // Only the three pieces of float32 would hold a denormal weight.
+    const bool may_flush = is_linear && (size_of(spec_.numerics.stored) == 2 || spec_.numerics.precision == Precision::Fast);
     RoutineBuilder code(builder_, Level::Pair);
-    builder_.write_port(
-        code, Port::Total, 0,
-        apply(Fn::Exp, std::array{builder_.port(Port::Total, 0)}, spec_.numerics.fast_math));
+    builder_.write_port(code, Port::Total, 0, may_flush ? exp_or_zero(exponent, true) : apply(Fn::Exp, std::array{exponent}, spec_.numerics.fast_math));
     exponential = code.take();
   }
   return true;
