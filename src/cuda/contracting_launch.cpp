@@ -181,7 +181,9 @@ bool should_contract(const ContractingKernel& kernel, const Kernel& plain,
   constexpr int64_t most_row_scratch_bytes = 2048;
   if (tiling.row_scratch_bytes > most_row_scratch_bytes && !kernel.program.shares_rounding)
     return false;
-  constexpr int64_t fewest_points = 32;
+  // Packing a point costs about as much as 100 pairs whose vectors are in registers.
+  const bool has_rival = plain.footprint.scratch_bytes == 0 && !kernel.program.shares_rounding;
+  const int64_t fewest_points = has_rival ? 128 : 32;
   if (std::min(problem.rows, problem.columns) < fewest_points) return false;
   return (tiling.slot_bytes > 0 && !problem.contracts_directly &&
           capability >= first_with_tensor_cores) ||

@@ -72,6 +72,7 @@ std::string constants(const ContractingKernel& kernel, int newest_capability) {
       {"HEADER_BYTES", tiling.header_bytes},
       {"STAGED_HEADER_BYTES", tiling.staged_header_bytes},
       {"INNER_LOADS", tiling.inner_loads},
+      {"JOINS_LOADS", tiling.joins_loads},
       {"SLOT_BYTES", tiling.slot_bytes},
       {"BLOCK_STAGES", tiling.block_stages},
       {"WARPGROUP_STAGES", tiling.warpgroup_stages},

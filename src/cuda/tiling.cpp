@@ -1,7 +1,6 @@
 #include "cuda/tiling.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <utility>
 
 #include "base/arithmetic.hpp"
@@ -40,8 +39,6 @@ Tiling::Tiling(const plan::Program& program, const Footprint& footprint)
                      most_unrolled_instructions;
   // While one block waits for its products, another can use the rest of the multiprocessor.
   if (registers(program) <= 128) blocks_per_multiprocessor = 2;
-  if (const char* v = std::getenv("KF_THREADS")) threads = std::atoi(v);
-  if (const char* v = std::getenv("KF_BLOCKS")) blocks_per_multiprocessor = std::atoi(v);
 
   // The most that every GPU with tensor cores gives a block, and that sm_90 has for all of them.
   constexpr int64_t for_a_block = 99 << 10;
@@ -50,7 +47,6 @@ Tiling::Tiling(const plan::Program& program, const Footprint& footprint)
   while (shared_bytes(with_warpgroups) * blocks_per_multiprocessor > for_all_on_sm_90 &&
          warpgroup_stages > block_stages)
     --warpgroup_stages;
-  if (const char* v = std::getenv("KF_STAGES")) warpgroup_stages = std::atoi(v);
 }
 
 // The chunks depend on the length alone, so that every kernel rounds a contraction alike.
@@ -127,15 +123,19 @@ void Tiling::lay_out(const plan::Program& program, const Footprint& footprint) {
     packing.centre = take(centre_bytes, round_up(contraction.length * 4, 256));
     longest_centre = std::max(longest_centre, contraction.length);
   }
+  const int64_t slice_bytes = slice * value_pieces * piece_bytes;
   for (size_t k = 0; k < outer.size(); ++k) {
     const Contraction& contraction = program.outer[k];
     place_copies(contraction, outer[k]);
     if (!is_multiplied(contraction)) continue;
-    const int64_t slice_bytes = slice * value_pieces * piece_bytes;
     outer[k].column_pieces = take(column_bytes, outer[k].slices * slice_bytes);
     if (contraction.distance >= 0) outer[k].centre = inner[contraction.distance].centre;
-    slot_bytes = std::max(slot_bytes, slice_bytes * columns);
   }
+  if (!multiplies_outer) return;
+  constexpr int64_t largest_joined_load = 24 << 10;
+  const int64_t slice_load = slice_bytes * columns;
+  joins_loads = inner_loads == 1 && slot_bytes + slice_load <= largest_joined_load;
+  slot_bytes = joins_loads ? slot_bytes + slice_load : std::max(slot_bytes, slice_load);
 }
 
 /// Roughly, for one thread.

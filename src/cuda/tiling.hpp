@@ -65,6 +65,7 @@ struct Tiling {
 
   // Shared memory: feed.cuh explains.
   int64_t inner_loads = 0;
+  bool joins_loads = false;
   int64_t slot_bytes = 0;  // 0 if nothing is left to tensor cores
   int64_t block_stages = 3;
   int64_t warpgroup_stages = 4;

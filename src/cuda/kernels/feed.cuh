@@ -11,6 +11,7 @@ constexpr int LOADS_AHEAD = STAGES < 4 ? STAGES - 1 : STAGES - 2;
 constexpr int HEADERS = STAGES + HAS_WARPGROUPS;
 constexpr int STAGED_HEADER = HAS_TENSOR_CORES ? STAGED_HEADER_BYTES * COLUMNS : 0;
 constexpr int SLICE_BYTES = VALUE_PIECES * SLICE * COLUMNS * 2;
+constexpr int SLICE_IN_SLOT = JOINS_LOADS ? SLOT_BYTES - SLICE_BYTES : 0;
 
 // Where things are in shared memory, after the slots. tiling.hpp allows for them.
 constexpr int FIRST_HEADER = STAGES * SLOT_BYTES;
@@ -68,10 +69,11 @@ struct Requests {
       copy<STAGED_HEADER>(FIRST_HEADER + header * STAGED_HEADER, packed.header(cursor.tile()));
       header = header_after(header);
     }
-    copy_load(INNER_LOADS + MULTIPLIES_OUTER > 1 ? load : 0);
+    copy_load(INNER_LOADS + MULTIPLIES_OUTER > 1 && !JOINS_LOADS ? load : 0);
+    if (JOINS_LOADS && slice != nullptr) copy_load<INNERS>(0);
     if constexpr (HAS_WARPGROUPS) arrive(FILLED + 8 * turn.slot);
     turn.advance();
-    if (++load < INNER_LOADS + (MULTIPLIES_OUTER && slice != nullptr)) return;
+    if (!JOINS_LOADS && ++load < INNER_LOADS + (MULTIPLIES_OUTER && slice != nullptr)) return;
     load = 0;
     cursor.advance(launch);
   }
@@ -86,7 +88,8 @@ struct Requests {
       copy<BYTES>(turn.slot * SLOT_BYTES,
                   packed.of_columns<char>(C::COLUMN_PIECES) + (tile * C::CHUNKS + chunk) * BYTES);
     } else if constexpr (MULTIPLIES_OUTER) {
-      copy<SLICE_BYTES>(turn.slot * SLOT_BYTES, slice + tile * slices * SLICE_BYTES);
+      copy<SLICE_BYTES>(turn.slot * SLOT_BYTES + SLICE_IN_SLOT,
+                        slice + tile * slices * SLICE_BYTES);
     }
   }
 
@@ -184,7 +187,16 @@ struct Feed {
     }
   }
 
+  // The slice of a joined load is there already, and holds its slot until the tile is left.
+  DEVICE unsigned take_slice() const {
+    return JOINS_LOADS ? shared_address(turn.slot * SLOT_BYTES + SLICE_IN_SLOT) : take();
+  }
+
   DEVICE void release() {
+    if (!JOINS_LOADS) free_slot();
+  }
+
+  DEVICE void free_slot() {
     if constexpr (HAS_WARPGROUPS) {
       if (threadIdx.x % 32 == 0) arrive(EMPTIED + 8 * turn.slot);
     }
@@ -200,5 +212,8 @@ struct Feed {
         STAGED_HEADER == HEADER_BYTES * COLUMNS ? staged_header() : packed.header(tile);
     return reinterpret_cast<const Column*>(whole + FACTS_BYTES * COLUMNS);
   }
-  DEVICE void leave_tile() { header = header_after(header); }
+  DEVICE void leave_tile() {
+    header = header_after(header);
+    if (JOINS_LOADS) free_slot();
+  }
 };

@@ -213,7 +213,7 @@ DEVICE void multiply_weights(Feed& feed, const Float (&weights)[PAIRS], Float (&
 
   float fresh[TOTALS];
   float(&sums)[TOTALS] = IS_FULL ? fresh : totals;
-  const unsigned right = matrix_at(feed.take());
+  const unsigned right = matrix_at(feed.take_slice());
   if constexpr (IS_FULL) {
     begin_products(left);
   } else {
@@ -234,7 +234,7 @@ DEVICE void multiply_weights(Feed& feed, const Float (&weights)[PAIRS], Float (&
     }
   }
   end_products();
-  feed.request();
+  if (!JOINS_LOADS) feed.request();
   await_products(sums);
   feed.release();
 #pragma unroll
