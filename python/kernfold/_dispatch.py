@@ -25,7 +25,8 @@ def run(
     out: Any = None,
     spare_axes: SpareAxes = (),
 ) -> Sequence[Any]:
-    require_count(routine.names, args)
+    if len(args) != len(routine.names):
+        require_count(routine.names, args)
     if out is not None and not isinstance(out, tuple | list):
         out = (out,)
     for argument in args:

@@ -127,7 +127,7 @@ class Arithmetic(Expression):
 
     def power(self, other: Operand) -> LazyTensor:
         """self ** other. An integer exponent is part of the kernel; -0.5 gives 0 at 0."""
-        if isinstance(other, int | float) and not self.is_complex and other in (2, 0.5, -0.5):
+        if isinstance(other, (int, float)) and not self.is_complex and other in (2, 0.5, -0.5):
             operator = "Square" if other == 2 else "Sqrt" if other == 0.5 else "Rsqrt"
             return self._unary(operator, self.ndim)
         if isinstance(other, numbers.Integral):

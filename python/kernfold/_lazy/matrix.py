@@ -85,6 +85,8 @@ class Matrix(Reductions):
                 f"@ needs a matrix of scalars, got vectors of length {self._length}; "
                 "sum their components first"
             )
+        if is_array(v) and v.ndim > 0:
+            return v
         v = _dlpack.imported(v)
         if not is_array(v) or v.ndim == 0:
             raise wrong_type("the other operand of @", "a vector or a matrix array", v)

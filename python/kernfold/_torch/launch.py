@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,6 +28,9 @@ _READ_IN_PLACE = tuple(filter(_core.use_exchange_api, (torch.Tensor, torch.nn.Pa
 _current_stream: Callable[[int], int] = getattr(
     torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream
 )
+
+# What torch.compile allocates with. It skips the dispatcher, which costs more than the allocator.
+_empty_on_current_gpu: Any = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
 
 # A CUDA graph reads the tables of its ranges and pairs at each replay, and never tells of its end.
 _captured: dict[tuple[int, int], Options] = {}
@@ -104,15 +108,25 @@ def _export_output(tensor: object) -> object:
     return _export(tensor, "out")
 
 
+@functools.lru_cache(maxsize=256)
+def _row_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(max(size, 1) for size in shape[k + 1 :]) for k in range(len(shape)))
+
+
 @functools.cache
 def _allocator(
     device: torch.device,
 ) -> tuple[Callable[[tuple[int, ...], str], tuple[torch.Tensor, int]], int | None]:
     """PyTorch's allocator for the device, and the device's number if it is a GPU."""
+    index = device.index if device.type == "cuda" else None
+    may_hurry = index is not None and _empty_on_current_gpu is not None
 
     def allocate(shape: tuple[int, ...], dtype: str) -> tuple[torch.Tensor, int]:
-        # By keyword, the shape takes a third less time to parse.
-        tensor = torch.empty(size=shape, dtype=_DTYPES[dtype], device=device)
+        if may_hurry and torch._C._cuda_getDevice() == index:
+            tensor = _empty_on_current_gpu(shape, _row_major_strides(shape), _DTYPES[dtype])
+        else:
+            # By keyword, the shape takes a third less time to parse.
+            tensor = torch.empty(size=shape, dtype=_DTYPES[dtype], device=device)
         return tensor, tensor.data_ptr()
 
-    return allocate, device.index if device.type == "cuda" else None
+    return allocate, index
