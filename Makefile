@@ -28,6 +28,7 @@ benchmark: build $(VENV)/requirements-dev.done
 	$(python) benchmarks/run.py
 	$(python) benchmarks/jobs.py
 	$(python) benchmarks/waiting.py
+	$(python) benchmarks/jax_call.py
 	$(python) benchmarks/streaming.py
 	$(python) benchmarks/sweep.py build/sweep.csv --picture build/sweep.png
 	$(python) benchmarks/sweep.py build/sweep_high.csv --picture build/sweep_high.png --high
