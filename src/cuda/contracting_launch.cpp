@@ -84,7 +84,8 @@ class ContractingLaunch : public plan::Launch {
   }
 
   int64_t workspace_bytes() const override {
-    return grid_.split.state_bytes + scratch_bytes() + wave_size_ * tiling_.packed_bytes(problem_);
+    return grid_.split.state_bytes + scratch_bytes() + packed_alignment +
+           wave_size_ * tiling_.packed_bytes(problem_);
   }
 
   void run(const plan::Bindings& bindings) const override {
@@ -104,12 +105,14 @@ class ContractingLaunch : public plan::Launch {
 
  private:
   static constexpr int merge_threads = warp;
+  static constexpr int64_t packed_alignment = 256;  // a caller's workspace may have only 8
 
   void run_wave(const plan::Bindings& bindings, int64_t first, int64_t batches) const {
     Grid grid = grid_;
     grid.tasks *= batches;
     LaunchWords words(problem_, grid, tables_.get(), footprint_.batch_axes, bindings);
-    words.add(bindings.workspace + grid.split.state_bytes + scratch_bytes());
+    const std::byte* const spare = bindings.workspace + grid.split.state_bytes + scratch_bytes();
+    words.add(round_up(std::bit_cast<int64_t>(spare), packed_alignment));
     words.add(first);
     words.add(batches);
     words.add(int64_t{problem_.contracts_directly});
@@ -154,6 +157,21 @@ class ContractingLaunch : public plan::Launch {
   bool has_tensor_cores_;
 };
 
+/// The plain kernel copies nothing, so it runs what this one has no room for.
+bool has_room(const ContractingKernel& kernel, const plan::Problem& problem, size_t memory_bytes) {
+  const plan::Program& program = kernel.program;
+  const auto room = static_cast<int64_t>(memory_bytes / 3);
+  if (program.shares_rounding && !program.inner.empty()) {
+    // Roughly what the largest of the derivatives' kernels needs, so that all decide alike.
+    constexpr int64_t bytes_a_component = 24;
+    return (problem.rows + problem.columns) * program.inner.front().length * bytes_a_component <=
+           room;
+  }
+  const int64_t states =
+      plan::saved_parts(program, problem, 1, parts_of_a_task(kernel.tiling)).state_bytes;
+  return kernel.tiling.packed_bytes(problem) + states <= room;
+}
+
 bool can_contract(const ContractingKernel& kernel, const plan::Problem& problem) {
   const auto is_too_long = [&](const plan::RowBlock& block) {
     return problem.blocks->columns_of(block) >= most_points;
@@ -170,10 +188,10 @@ bool can_contract(const ContractingKernel& kernel, const plan::Problem& problem)
 // A softmax's derivatives must round its exponents as it did, so they must decide alike: nothing
 // here that changes a rounding tells rows from columns, or looks at the ranges.
 bool should_contract(const ContractingKernel& kernel, const Kernel& plain,
-                     const plan::Problem& problem, int capability,
+                     const plan::Problem& problem, const GpuInfo& gpu,
                      const plan::ForcedSchedule& forced) {
   const Tiling& tiling = kernel.tiling;
-  if (!can_contract(kernel, problem)) return false;
+  if (!can_contract(kernel, problem) || !has_room(kernel, problem, gpu.memory_bytes)) return false;
   if (problem.contracts_directly && std::ranges::any_of(tiling.inner, &Packing::is_stored))
     return false;
   if (forced.contracts) return *forced.contracts;
@@ -186,7 +204,7 @@ bool should_contract(const ContractingKernel& kernel, const Kernel& plain,
   const int64_t fewest_points = has_rival ? 128 : 32;
   if (std::min(problem.rows, problem.columns) < fewest_points) return false;
   return (tiling.slot_bytes > 0 && !problem.contracts_directly &&
-          capability >= first_with_tensor_cores) ||
+          gpu.capability >= first_with_tensor_cores) ||
          plain.footprint.scratch_bytes > 0;
 }
 

@@ -10,7 +10,7 @@ namespace kernfold::cuda {
 
 /// Whether to take the contracting kernel and not the `plain` one.
 bool should_contract(const ContractingKernel& kernel, const Kernel& plain,
-                     const plan::Problem& problem, int capability,
+                     const plan::Problem& problem, const GpuInfo& gpu,
                      const plan::ForcedSchedule& forced);
 
 /// `tasks` is of one batch element.

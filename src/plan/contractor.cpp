@@ -1,6 +1,7 @@
 #include "plan/contractor.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <set>
 
 #include "plan/care.hpp"
@@ -82,7 +83,20 @@ Scalar Contractor::counter(int64_t length) {
 bool Contractor::is_candidate(NodeId id) const {
   const formulas::Node& node = (*spec_.graph)[id];
   return node.op == formulas::Op::Fold && node.fn == Fn::Add && node.dim == 1 &&
-         node.count >= spec_.numerics.shortest_contraction && node.count <= longest;
+         node.count >= spec_.numerics.shortest_contraction &&
+         node.count <= std::min(longest_copy(id, Level::Row), longest_copy(id, Level::Column));
+}
+
+/// A vector is packed for every point, so it must not be much longer than what it is made from.
+int64_t Contractor::longest_copy(NodeId id, Level side) const {
+  constexpr int64_t always = 64;
+  constexpr int64_t most_growth = 4;
+  int64_t stored = 0;
+  for (const NodeId part : spec_.graph->reachable({&id, 1})) {
+    const formulas::Node& node = (*spec_.graph)[part];
+    if (node.op == formulas::Op::Variable && formula_.level(part) == side) stored += node.dim;
+  }
+  return std::clamp(most_growth * stored, always, longest);
 }
 
 // Which of the root's folds are taken depends on the root alone, since its derivatives' kernels
@@ -113,21 +127,22 @@ bool Contractor::take_inner(NodeId id, bool may_approximate) {
   const Scalar k = counter(node.count);
   const Scalar term = formula_.unstaged_component(node.operands[0], {k, node.count});
   if (term.level() != Level::Pair || !depends_on(term, k)) return false;
-  const auto number = std::ranges::find(inner_terms_, term) - inner_terms_.begin();
+  const std::pair key(term, may_approximate);
+  const auto number = std::ranges::find(inner_terms_, key) - inner_terms_.begin();
   if (number == std::ssize(inner)) {
     const std::optional<Parts> parts = separate(term, k, false);
     if (!parts) return false;
-    inner_terms_.push_back(term);
-    inner_coordinates_.push_back(may_approximate ? inner_coordinates(term) : Coordinates{});
+    inner_terms_.push_back(key);
+    inner_coordinates_.push_back(may_approximate ? inner_coordinates(term, k) : Coordinates{});
     inner.push_back(describe(*parts, inner_coordinates_.back(), node.count));
   }
   formula_.replace(id, builder_.port(Port::Products, static_cast<int>(number)));
   return true;
 }
 
-Contractor::Coordinates Contractor::inner_coordinates(Scalar term) const {
+Contractor::Coordinates Contractor::inner_coordinates(Scalar term, Scalar counter) const {
   const Factors factors = factorise(term, std::nullopt);
-  const Scalar weight = factors.coefficient * factors.product_at(Level::Parameters);
+  const Scalar weight = checked_product(factors.coefficient, factors.product_at(Level::Parameters));
   const Scalar one = weight.like(1);
   const std::vector<Scalar> mixed = factors.at(Level::Pair);
   if (mixed.empty()) {
@@ -141,8 +156,16 @@ Contractor::Coordinates Contractor::inner_coordinates(Scalar term) const {
   const std::optional<Difference> difference = as_difference(mixed[0], kept_by_root());
   if (!difference) return {};
   // The root of a negative weight is NaN, and pairs with a NaN are computed directly.
-  const Scalar scale = weight == one ? one : call(Fn::Sqrt, weight);
-  return {Form::Difference, difference->row, difference->column, scale, scale};
+  Scalar scale = weight == one ? one : call(Fn::Sqrt, weight);
+  std::vector<Scalar> axis_scales = factors.at(Level::Parameters);
+  std::erase_if(axis_scales, [&](Scalar factor) { return !depends_on(factor, counter); });
+  // With every distance 0, none would be doubted, and weighted sums rely on those doubts.
+  Scalar is_zero = equal(factors.coefficient, one.like(0));
+  for (const Scalar factor : factors.at(Level::Parameters)) {
+    if (!depends_on(factor, counter)) is_zero = either(is_zero, equal(factor, one.like(0)));
+  }
+  scale = select(is_zero, one.like(std::numeric_limits<double>::quiet_NaN()), scale);
+  return {Form::Difference, difference->row, difference->column, scale, scale, axis_scales};
 }
 
 bool Contractor::take_outer(const formulas::Term& term, const Reducer& reducer) {
@@ -155,7 +178,8 @@ bool Contractor::take_outer(const formulas::Term& term, const Reducer& reducer) 
                           std::ranges::count(spec_.terms, formulas::Family::Sum,
                                              &formulas::Term::family) == std::ssize(spec_.terms);
   if (!sums || !others_add || outer.size() == most_outer ||
-      length < spec_.numerics.shortest_contraction || length > longest) {
+      length < spec_.numerics.shortest_contraction ||
+      length > longest_copy(vector, Level::Column)) {
     return false;
   }
   const Scalar k = counter(length);
@@ -172,7 +196,9 @@ bool Contractor::take_outer(const formulas::Term& term, const Reducer& reducer) 
   const bool is_linear = coordinates.form != Form::General;
   if (is_linear) {
     value = value.like(1);
-    for (const Scalar factor : factors.vectors) value = value * factor;
+    for (const Level level : {Level::Pair, Level::Column, Level::Parameters}) {
+      for (const Scalar factor : factors.at(level)) value = value * factor;
+    }
   }
   std::optional<Parts> parts = separate(value, k, true);
   if (!parts) return false;
@@ -197,9 +223,12 @@ bool Contractor::take_outer(const formulas::Term& term, const Reducer& reducer) 
   if (is_exponential) {
     const Scalar exponent = builder_.port(Port::Total, 0);
     // Only the three pieces of float32 would hold a denormal weight.
-    const bool may_flush = is_linear && (size_of(spec_.numerics.stored) == 2 || spec_.numerics.precision == Precision::Fast);
+    const bool may_flush = is_linear && (size_of(spec_.numerics.stored) == 2 ||
+                                         spec_.numerics.precision == Precision::Fast);
     RoutineBuilder code(builder_, Level::Pair);
-    builder_.write_port(code, Port::Total, 0, may_flush ? exp_or_zero(exponent, true) : apply(Fn::Exp, std::array{exponent}, spec_.numerics.fast_math));
+    builder_.write_port(code, Port::Total, 0,
+                        may_flush ? exp_or_zero(exponent, true)
+                                  : apply(Fn::Exp, std::array{exponent}, spec_.numerics.fast_math));
     exponential = code.take();
   }
   return true;
@@ -214,11 +243,19 @@ Contractor::Coordinates Contractor::outer_coordinates(const Factors& factors, in
     return {Form::Product, weight.like(0), factors.product_at(Level::Column), weight, weight};
   const std::optional<Difference> difference = as_difference(mixed[0], kept_by_root());
   if (!difference || !factors.at(Level::Column).empty()) return {};
-  // The differences cancel where their distance does, so that contraction's test serves both.
+  // The differences cancel where their distance does, so that contraction's test serves both,
+  // unless the distance plays down an axis that the sum does not.
+  const auto is_scaled_like = [&](const Coordinates& known) {
+    return std::ranges::all_of(known.axis_scales, [&](Scalar scale) {
+      return std::ranges::count(factors.vectors, scale) >=
+             std::ranges::count(known.axis_scales, scale);
+    });
+  };
   for (int number = 0; number < std::ssize(inner); ++number) {
     const Coordinates& known = inner_coordinates_[number];
     if (known.form != Form::Difference || inner[number].length != length ||
-        known.row != difference->row || known.column != difference->column) {
+        known.row != difference->row || known.column != difference->column ||
+        !is_scaled_like(known)) {
       continue;
     }
     distance = number;
@@ -251,7 +288,8 @@ std::optional<Contractor::Parts> Contractor::separate(Scalar term, Scalar counte
     if (x.is(Code::Constant) || !fits) return x;
     if (const auto known = replaced.find(x.id); known != replaced.end()) return known->second;
     Scalar result = x;
-    if (!depends_on(x, counter) && (has_weights || x.level() == Level::Pair)) {
+    if (!depends_on(x, counter) &&
+        (has_weights ? x.level() != Level::Parameters : x.level() == Level::Pair)) {
       fits &= has_weights;
       result = through(Port::Weights, parts.weights, x);
     } else if (x.level() == Level::Column) {

@@ -40,13 +40,15 @@ class Contractor {
     Scalar column;
     Scalar row_scale;
     Scalar column_scale;
+    std::vector<Scalar> axis_scales;  // the factors of a distance that differ between components
   };
 
   Scalar counter(int64_t length);
   bool is_candidate(formulas::NodeId id) const;
+  int64_t longest_copy(formulas::NodeId id, Level side) const;
   bool take_inner(formulas::NodeId id, bool may_approximate);
   std::optional<Parts> separate(Scalar term, Scalar counter, bool has_weights);
-  Coordinates inner_coordinates(Scalar term) const;
+  Coordinates inner_coordinates(Scalar term, Scalar counter) const;
   Coordinates outer_coordinates(const Factors& factors, int64_t length, int& distance) const;
   Contraction describe(const Parts& parts, const Coordinates& coordinates, int64_t length);
   Level kept_by_root() const { return spec_.is_transposed ? Level::Column : Level::Row; }
@@ -56,7 +58,7 @@ class Contractor {
   Lowering& formula_;
   bool may_use_tensor_cores_;
   std::map<int64_t, Scalar> counters_;  // by length, so that equal components are equal scalars
-  std::vector<Scalar> inner_terms_;
+  std::vector<std::pair<Scalar, bool>> inner_terms_;  // and whether each may be approximated
   std::vector<Coordinates> inner_coordinates_;
   int weights_ = 0;
 };

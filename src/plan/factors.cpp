@@ -1,7 +1,9 @@
 #include "plan/factors.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <iterator>
+#include <limits>
 
 namespace kernfold::plan {
 namespace {
@@ -14,7 +16,8 @@ class Factoriser {
     const Scalar always = x.pool->constant(Type::Bool, 1);
     if (is_coefficient(x)) return {x, always, {}};
     Factors whole{x.like(1), always, {x}};
-    if (x.level() != Level::Pair || --steps_left_ < 0) return whole;
+    if ((x.level() != Level::Pair && !is_parameter_with_a_constant(x)) || --steps_left_ < 0)
+      return whole;
     switch (x.node().code) {
       case Code::Neg: return negated(of(x.operand(0)));
       case Code::Mul: return product(of(x.operand(0)), of(x.operand(1)));
@@ -27,7 +30,27 @@ class Factoriser {
 
  private:
   bool is_coefficient(Scalar x) const {
-    return counter_ ? !depends_on(x, *counter_) : x.is(Code::Constant);
+    return x.is(Code::Constant) || (is_scalar(x) && x.level() != Level::Parameters);
+  }
+
+  /// Lowering moves small constants onto parameters, which would hide that two scales are the same.
+  static bool is_parameter_with_a_constant(Scalar x) {
+    const auto is_moderate = [&](size_t k) {
+      const double size = std::abs(x.operand(k).constant().value_or(0));
+      return size >= 0x1p-8 && size <= 0x1p8;
+    };
+    return x.level() == Level::Parameters &&
+           (x.is(Code::Neg) || (x.is(Code::Mul) && (is_moderate(0) || is_moderate(1))));
+  }
+
+  bool is_scalar(Scalar x) const { return counter_ && !depends_on(x, *counter_); }
+
+  Factors with_parameters_in_coefficient(Factors factors) const {
+    for (const Scalar vector : factors.vectors) {
+      if (is_scalar(vector)) factors.coefficient = factors.coefficient * vector;
+    }
+    std::erase_if(factors.vectors, [&](Scalar vector) { return is_scalar(vector); });
+    return factors;
   }
 
   static Factors negated(Factors factors) {
@@ -40,7 +63,11 @@ class Factoriser {
     return {a.coefficient * b.coefficient, both(a.live, b.live), std::move(a.vectors)};
   }
 
-  static std::optional<Factors> sum(const Factors& a, const Factors& b) {
+  std::optional<Factors> sum(Factors a, Factors b) const {
+    if (!std::ranges::is_permutation(a.vectors, b.vectors)) {
+      a = with_parameters_in_coefficient(std::move(a));
+      b = with_parameters_in_coefficient(std::move(b));
+    }
     if (!std::ranges::is_permutation(a.vectors, b.vectors)) return std::nullopt;
     const auto settled = [](const Factors& f) {
       return select(f.live, f.coefficient, f.coefficient.like(0));
@@ -50,7 +77,7 @@ class Factoriser {
 
   std::optional<Factors> masked(Scalar x) {
     const Scalar condition = x.operand(0);
-    if (!is_coefficient(condition)) return std::nullopt;
+    if (!is_scalar(condition)) return std::nullopt;
     for (const size_t k : {1, 2}) {
       if (x.operand(3 - k).constant() != 0.0) continue;
       Factors factors = of(x.operand(k));
@@ -80,8 +107,18 @@ std::vector<Scalar> Factors::at(Level level) const {
 
 Scalar Factors::product_at(Level level) const {
   Scalar product = coefficient.like(1);
-  for (const Scalar vector : at(level)) product = product * vector;
+  for (const Scalar vector : at(level)) product = checked_product(product, vector);
   return product;
+}
+
+Scalar checked_product(Scalar a, Scalar b) {
+  const auto is_unit = [](Scalar x) { return std::abs(x.constant().value_or(0)) == 1; };
+  if (is_unit(a) || is_unit(b)) return a * b;
+  const auto is_nonzero = [](Scalar x) { return less(x.like(0), call(formulas::Fn::Abs, x)); };
+  const Scalar is_tiny =
+      less(call(formulas::Fn::Abs, a * b), a.like(std::numeric_limits<float>::min()));
+  return select(both(is_tiny, both(is_nonzero(a), is_nonzero(b))),
+                a.like(std::numeric_limits<double>::quiet_NaN()), a * b);
 }
 
 Factors factorise(Scalar x, std::optional<Scalar> counter) { return Factoriser(counter).of(x); }

@@ -17,13 +17,17 @@ struct Factors {
   Scalar live;
   std::vector<Scalar> vectors;
 
-  /// Of the vectors of one level; 1 if there are none.
+  /// The checked product of the vectors of one level; 1 if there are none.
   Scalar product_at(Level level) const;
   std::vector<Scalar> at(Level level) const;
 };
 
-/// Whatever does not depend on `counter` goes into the coefficient; with no counter, only
-/// constants do.
+/// NaN if it underflows, which the formula as written may not. Tensor cores leave a NaN's pairs to
+/// the direct computation.
+Scalar checked_product(Scalar a, Scalar b);
+
+/// Whatever does not depend on `counter` goes into the coefficient, except the parameters: the
+/// scale of the data is in them, so they stay with it. With no counter, only constants do.
 Factors factorise(Scalar x, std::optional<Scalar> counter);
 
 /// sign * (row - column)

@@ -84,7 +84,9 @@ void explain_on_gpu(const Kernel& kernel, const plan::Problem& problem, int mult
   const cuda::Kernel& plain = kernel.for_gpus();
   const cuda::ContractingKernel* const contracting = kernel.contracting();
   if (contracting != nullptr &&
-      should_contract(*contracting, plain, problem, cuda::first_with_tensor_cores, {})) {
+      should_contract(*contracting, plain, problem,
+                      {.capability = cuda::first_with_tensor_cores, .memory_bytes = SIZE_MAX},
+                      {})) {
     explain_contractions(*contracting, problem, multiprocessors, explanation);
     explanation.cuda_source = kernel.gpu_source(kernel.gpu_variants() - 1).text;
     return;

@@ -78,8 +78,8 @@ std::unique_ptr<plan::Launch> Kernel::prepare(plan::Problem problem, Device devi
   if (device.kind == Device::Kind::Cuda) {
     cuda::Gpu& gpu = cuda::Gpu::get(device.index);
     const cuda::ContractingKernel* const contracted = contracting();
-    if (contracted != nullptr && should_contract(*contracted, for_gpus(), problem,
-                                                 gpu.info().capability, tuning_.schedule)) {
+    if (contracted != nullptr &&
+        should_contract(*contracted, for_gpus(), problem, gpu.info(), tuning_.schedule)) {
       return cuda::prepare(*contracted, std::move(problem), gpu_code(gpu, gpu_variants() - 1), gpu,
                            toolchain(), tuning_.schedule);
     }

@@ -154,8 +154,15 @@ TEST_CASE("attention within ranges, as each generation of GPUs contracts it", "[
   const Reduction attention("-g*SqDist(x,y)", names,
                             {.reduction = "SumSoftMaxWeight", .weight = "v"});
   Floats out(device, {rows, width});
-  tuned(attention, {.schedule = {.splits = 1, .newest_capability = capability}})(
-      {x.in(), y.in(), 0.1, v.in()}, out.out(), {.ranges = Ranges(by_i, std::nullopt)});
+  const Plan plan =
+      tuned(attention, {.schedule = {.splits = 1, .newest_capability = capability}})
+          .plan({x.in(), y.in(), 0.1, v.in()}, {.ranges = Ranges(by_i, std::nullopt)});
+  // With no more alignment than a plan asks for.
+  DeviceArray<int64_t> workspace(device, {static_cast<int64_t>(plan.workspace_bytes() + 15) / 8});
+  const double g = 0.1;
+  const std::array<const void*, 4> arguments{x.data(), y.data(), &g, v.data()};
+  const std::array<void*, 1> outputs{out.data()};
+  plan.run(arguments, outputs, static_cast<int64_t*>(workspace.data()) + 1);
   CHECK(relative_error(out.values(), expected) < 5e-6);
 }
 

@@ -42,10 +42,26 @@ def contractions(formula, *flags):
         ("Exp(-SqDist(x,y))*(x-y)", [(DISTANCE, 3), (WEIGHTED, 6)]),
         ("Exp(-SqDist(x[0],y[0]))*v", [(WEIGHTED, 6)]),
         ("Exp(-SqDist(x[0],y[0]))*b", []),
+        ("Exp(-SqDist(x[0],y[0]))*OneHot(b,10000)", []),
+        ("Exp(-WeightedSqDist(s,x,y))*(x-y)", [(DISTANCE, 3), (WEIGHTED, 0)]),
+        ("(x|y)*Step((y|x)-g)", [(DOT, 3), (SUM, 0)]),
     ],
 )
 def test_contractions_are_found_however_they_are_spelt(formula, expected):
     assert contractions(formula) == [expected]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "Exp(-SqNorm2((x-y)/g))*b",
+        "Exp(-SqNorm2((x-y)/s))*b",
+        "Exp(-WeightedSqDist(s,x,y))*b",
+        "(1+g*Norm2(x-y)+SqDist(x,y))*Exp(-Norm2(x-y))*b",
+    ],
+)
+def test_the_gradients_of_scaled_distances_use_tensor_cores(formula):
+    assert contractions(formula, "--grad=x") == [[(DISTANCE, 3), (WEIGHTED, 6)]]
 
 
 def test_gradients_are_contractions_too():

@@ -203,6 +203,40 @@ def test_awkward_data(cuda, schedule, formula):
         assert ours <= max(10 * theirs, 8 * 2**-23), name
 
 
+@pytest.mark.parametrize(
+    ("size", "g", "b"),
+    [(2e11, 1e12, 1), (1e12, 1e12, 1), (5e11, 1e12, 1e-12), (2e-13, 1e-12, 1e16), (2e22, 1e23, 1)],
+)
+def test_a_bandwidth_of_any_size_stays_with_the_points(cuda, size, g, b):
+    x, y = (size * randn(count, 32, seed=count).to(cuda, torch.float32) for count in (150, 200))
+    args = [x.requires_grad_(), y, torch.full_like(y[:, :1], b), x.new_tensor([g])]
+    exact = [arg.detach().double().requires_grad_() for arg in args]
+    kernel = torch.exp(-distances(exact[0][:, None] / exact[3], exact[1] / exact[3]))
+    expected = (kernel * exact[2]).sum(1)
+    results = [
+        genred("Exp(-SqNorm2((x-y)/g))*b", aliases(32, 1), schedule={"contracts": contracts})(*args)
+        for contracts in (True, False)
+    ]
+    ours, direct = ([result, *torch.autograd.grad(result.sum(), x)] for result in results)
+    wanted = [expected, *torch.autograd.grad(expected.sum(), exact[0])]
+    for got, plain, right in zip(ours, direct, wanted, strict=True):
+        worst = [((a - right).norm(dim=1) / right.norm(dim=1)).max() for a in (got, plain)]
+        assert worst[0] <= max(10 * worst[1], 8 * 2**-23)
+
+
+@pytest.mark.parametrize("scales", [[0.0] + 31 * [1.0], [0.0]])
+def test_differences_along_an_axis_that_the_distance_ignores(cuda, scales):
+    x, y, *_ = (arg.to(cuda, torch.float32) for arg in arguments(200, 300, 32, 1))
+    x[100:, 0] += 1e4
+    y[150:, 0] += 1e4
+    s = x.new_tensor(scales)
+    ranges, counts = ranges_of([0, 100, 200], [0, 150, 300], [[1, 0], [0, 1]], cuda)
+    routine = genred("Exp(-Sum(s*(x-y)**2))*(y-x)", [*aliases(32, 1)[:2], f"s=Pm({len(s)})"])
+    differences = y.double() - x.double()[:, None]
+    terms = torch.exp(-products(s, differences**2)) * differences * counts.to(cuda)[..., None]
+    assert_close(routine(x, y, s, ranges=ranges), terms.sum(1))
+
+
 def test_a_nan_outside_the_ranges_stays_out(cuda, schedule):
     formula = "Exp(-g*SqDist(x,y))*b"
     x, y, b, g = (arg.to(cuda, torch.float32) for arg in arguments(100, 100, 40, 20))

@@ -1,5 +1,8 @@
 // The kernels that centre, copy and split the operands of contractions. A quad takes one point.
 
+// It leaves a point's pairs to the direct computation.
+#define NOT_A_NUMBER __int_as_float(0x7fc00000)
+
 // A row or a column, with what is staged for it.
 template <bool IS_ROW>
 struct Point {
@@ -40,7 +43,11 @@ struct Point {
     Ports ports;
     const Real* const values = evaluate<C>(component, ports) + OPERANDS<C>;
     const float centre = C::FORM == DIFFERENCE ? packed.centre(C::CENTRE)[ports.component] : 0;
-    return component < C::LENGTH ? (values[0] - centre) * values[1] : 0;
+    const float centred = values[0] - centre;
+    const float scaled = centred * values[1];
+    const bool underflows =
+        fabsf(scaled) < 0x1p-126f && centred != 0 && values[1] != 0 && values[1] != 1;
+    return component >= C::LENGTH ? 0 : underflows ? NOT_A_NUMBER : scaled;
   }
 };
 
@@ -174,7 +181,7 @@ DEVICE void split_inner(Point<IS_ROW>& point, const Packed& packed, int number, 
                                                      C::COLUMN_FACTS * COLUMNS)[number % COLUMNS];
     if (lane_in_quad() == 0) {
       facts = {IS_ROW && C::FORM == DIFFERENCE ? -2 * factor : factor,
-               fits ? float(margin) : __int_as_float(0x7fc00000)};
+               fits ? float(margin) : NOT_A_NUMBER};
     }
   }
 }
@@ -191,9 +198,8 @@ DEVICE void split_outer(Point<false>& point, const Packed& packed, int number) {
 #pragma unroll 2
   for (int component = lane_in_quad(); component < C::SLICES * SLICE; component += 4) {
     float value = point.coordinate<C>(packed, component);
-    // Its lower pieces would underflow. A NaN has the sums computed directly.
-    if (VALUE_PIECES > 1 && value != 0 && fabsf(value) < 0x1p-100f)
-      value = __int_as_float(0x7fc00000);
+    // Its lower pieces would underflow.
+    if (VALUE_PIECES > 1 && value != 0 && fabsf(value) < 0x1p-100f) value = NOT_A_NUMBER;
     const int in_slice = component % SLICE;
     unsigned short* const place =
         tile + component / SLICE * (VALUE_PIECES * PIECE) + in_slice / 8 * 128 + in_slice % 8 * 8;
