@@ -34,9 +34,9 @@ Tiling::Tiling(const plan::Program& program, const Footprint& footprint)
   lay_out(program, footprint);
 
   constexpr double most_unrolled_instructions = 4000;
+  const int64_t steps = columns / 2 / program.group;
   unrolls_tile = row_scratch_bytes == 0 &&
-                 program.step_size * static_cast<double>(columns / 2 / program.group) <=
-                     most_unrolled_instructions;
+                 program.step_size * static_cast<double>(steps) <= most_unrolled_instructions;
   // While one block waits for its products, another can use the rest of the multiprocessor.
   if (registers(program) <= 128) blocks_per_multiprocessor = 2;
 
