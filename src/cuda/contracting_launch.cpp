@@ -200,7 +200,9 @@ bool should_contract(const ContractingKernel& kernel, const Kernel& plain,
   if (tiling.row_scratch_bytes > most_row_scratch_bytes && !kernel.program.shares_rounding)
     return false;
   // Packing a point costs about as much as 100 pairs whose vectors are in registers.
-  const bool has_rival = plain.footprint.scratch_bytes == 0 && !kernel.program.shares_rounding;
+  const auto is_long = [](const plan::Contraction& contraction) { return contraction.length > 64; };
+  const bool has_rival = plain.footprint.scratch_bytes == 0 && !kernel.program.shares_rounding &&
+                         std::ranges::none_of(kernel.program.inner, is_long);
   const int64_t fewest_points = has_rival ? 128 : 32;
   if (std::min(problem.rows, problem.columns) < fewest_points) return false;
   return (tiling.slot_bytes > 0 && !problem.contracts_directly &&

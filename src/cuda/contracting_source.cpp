@@ -33,6 +33,9 @@ constexpr std::string_view packed_cuh =
 constexpr std::string_view packing_cuh =
 #include "packing.cuh.inc"
     ;
+constexpr std::string_view register_tiles_cuh =
+#include "register_tiles.cuh.inc"
+    ;
 constexpr std::string_view tensor_cores_cuh =
 #include "tensor_cores.cuh.inc"
     ;
@@ -189,8 +192,9 @@ KernelSource generate_source(const ContractingKernel& kernel, std::optional<int>
   code += printer.function("exponential", "Ports& ports", program.exponential);
   code += own_states(printer, program);
   code += descriptions(printer, kernel);
-  code += text("{}\n{}\n{}\n{}\n{}\n{}", packing_cuh, cursor_cuh, feed_cuh, inner_cuh, outer_cuh,
-               contracting_cuh);
+  for (const std::string_view part : {packing_cuh, cursor_cuh, feed_cuh, register_tiles_cuh,
+                                      inner_cuh, outer_cuh, contracting_cuh})
+    code += text("\n{}", part);
   labels["variant"] = "contracting";
   return {surround(program, kernel.footprint,
                    constants(kernel, newest_capability.value_or(with_warpgroups)), code),

@@ -1,61 +1,5 @@
 // Inner contractions of a tile: a sum over the components, for each pair.
 
-// What a thread's contractions work on.
-struct Tile {
-  const Task& task;
-  const Packed& packed;
-  Feed& feed;
-  const Cursor& cursor;
-  const int (&rows)[2];
-};
-
-template <typename C, int COMPONENTS, int COUNT>
-DEVICE void add_components(const Tile& tile, int group, int first_column, Real (&sums)[COUNT]) {
-  const Packed& packed = tile.packed;
-  Operands<C::ROW_OPERANDS> rows[2];
-#pragma unroll
-  for (int r = 0; r < 2; ++r)
-    rows[r].read(packed.of_rows<Four>(C::ROW_COPY), packed.rows, group, tile.rows[r]);
-#pragma unroll
-  for (int own = 0; own < COUNT / 2; ++own) {
-    Operands<C::COLUMN_OPERANDS> column;
-    column.read(packed.of_columns<Four>(C::COLUMN_COPY) + first_column + column_of_pair(0),
-                packed.columns, group, own / 2 * 8 + own % 2);
-#pragma unroll
-    for (int k = 0; k < 2 * COMPONENTS; ++k) {
-      Ports ports;
-      rows[k % 2].give(k / 2, ports.of_row);
-      column.give(k / 2, ports.of_column);
-      ports.total = sums[pair_at(k % 2, own)];
-      C::add_term(tile.task, ports);
-      sums[pair_at(k % 2, own)] = ports.total;
-    }
-  }
-}
-
-// The thread's first COUNT pairs from `first_column` on, term by term in the order of the scalar
-// code.
-template <typename C, int COUNT>
-DEVICE void contract_directly(const Tile& tile, int first_column, Real (&totals)[COUNT]) {
-  constexpr int GROUPS_IN_A_BLOCK = 32;
-  constexpr int WHOLE_GROUPS = C::LENGTH / 4;
-  constexpr int UNROLLED = COUNT == 4 ? 2 : 1;
-#pragma unroll
-  for (Real& total : totals) total = 0;
-#pragma unroll 1
-  for (int first = 0; 4 * first < C::LENGTH; first += GROUPS_IN_A_BLOCK) {
-    Real sums[COUNT] = {};
-#pragma unroll UNROLLED
-    for (int group = first; group < min(WHOLE_GROUPS, first + GROUPS_IN_A_BLOCK); ++group)
-      add_components<C, 4>(tile, group, first_column, sums);
-    if (C::LENGTH % 4 != 0 && first + GROUPS_IN_A_BLOCK > WHOLE_GROUPS)
-      add_components<C, C::LENGTH % 4>(tile, WHOLE_GROUPS, first_column, sums);
-#pragma unroll
-    for (int k = 0; k < COUNT; ++k)
-      totals[k] = C::LENGTH <= 4 * GROUPS_IN_A_BLOCK ? sums[k] : totals[k] + sums[k];
-  }
-}
-
 template <typename C>
 struct Fragments {
   unsigned words[C::PIECES][C::STEPS][4];
@@ -151,13 +95,13 @@ DEVICE void correct_doubted(const Tile& tile, Mask doubted, float (&products)[PA
 #pragma unroll 1
   while (doubted != 0) {
     const int first = (__ffsll(doubted) - 1) & -4;
-    float direct[4];
-    contract_directly<C>(tile, tile.cursor.tile() * COLUMNS + 2 * first, direct);
+    float direct[1][4];
+    contract_directly<C, false>(tile, tile.rows, tile.cursor.tile() * COLUMNS + 2 * first, direct);
     const Mask taken = doubted & Mask(15) << first;
     doubted ^= taken;
 #pragma unroll
     for (int pair = 0; pair < PAIRS; ++pair)
-      products[pair] = taken >> pair & 1 ? direct[pair % 4] : products[pair];
+      products[pair] = taken >> pair & 1 ? direct[0][pair % 4] : products[pair];
   }
 }
 
@@ -223,7 +167,7 @@ DEVICE void contract_inner(const Tile& tile, InnerRows<NUMBER>& rows, Products& 
       if constexpr (!C::IS_STORED)
         products.doubted[NUMBER] = unscale<C>(tile, rows.facts, products.of[NUMBER]);
     } else {
-      contract_directly<C>(tile, tile.cursor.tile() * COLUMNS, products.of[NUMBER]);
+      contract_in_registers<C>(tile, products.of[NUMBER]);
     }
     contract_inner(tile, rows.rest, products);
   }
