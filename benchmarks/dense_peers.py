@@ -39,19 +39,19 @@ def lse(x: Tensor, y: Tensor, h: Tensor, p: Tensor) -> Tensor:
     return _by_blocks(_lse, x, y, h, p)
 
 
-def _scores(y: Tensor) -> Callable[[Tensor], Tensor]:
+def _pick_by_blocks(pick: Callable[[Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
+    """`pick` takes a block's squared distances, less the norms of its rows."""
     norms = (y * y).sum(1)
-    return lambda block: torch.addmm(norms, block, y.T, alpha=-2)
+    blocks = x.split(BLOCK_PAIRS // len(y))
+    return torch.cat([pick(torch.addmm(norms, block, y.T, alpha=-2)) for block in blocks])
 
 
 def nearest(x: Tensor, y: Tensor) -> Tensor:
-    blocks = x.split(BLOCK_PAIRS // len(y))
-    return torch.cat([scores.argmin(1, keepdim=True) for scores in map(_scores(y), blocks)])
+    return _pick_by_blocks(lambda scores: scores.argmin(1, keepdim=True), x, y)
 
 
 def ten_nearest(x: Tensor, y: Tensor) -> Tensor:
-    blocks = x.split(BLOCK_PAIRS // len(y))
-    return torch.cat([scores.topk(10, largest=False).indices for scores in map(_scores(y), blocks)])
+    return _pick_by_blocks(lambda scores: scores.topk(10, largest=False).indices, x, y)
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:

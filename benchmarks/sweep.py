@@ -55,9 +55,8 @@ def plot(table: Path, picture: Path, is_high: bool) -> None:
         points = [{name: float(row[name]) for name in FIELDS} for row in csv.DictReader(file)]
     pairs = [point["rows"] * point["columns"] for point in points]
     dims = [point["dim"] for point in points]
-    (across, name), (colours, legend) = ((pairs, "pairs, M times N"), (dims, "D"))[
-        :: -1 if is_high else 1
-    ]
+    by_pairs, by_dim = (pairs, "pairs, M times N"), (dims, "D")
+    (across, name), (colours, legend) = (by_dim, by_pairs) if is_high else (by_pairs, by_dim)
     ours = [point["kernfold_ms"] for point in points]
     gains = [point["pykeops_ms"] / point["kernfold_ms"] for point in points]
     figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")

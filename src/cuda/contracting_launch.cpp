@@ -8,7 +8,6 @@
 namespace kernfold::cuda {
 namespace {
 
-constexpr int warp = 32;
 constexpr int64_t quad = 4;
 // The kernels count points in 32 bits.
 constexpr int64_t most_points = int64_t{1} << 30;
@@ -31,7 +30,6 @@ int64_t wave_size(const Tiling& tiling, const plan::Problem& problem) {
 /// Blocks are few and take equally long, so what counts is how full their last round is.
 int64_t choose_splits(const ContractingKernel& kernel, const plan::Problem& problem, int64_t tasks,
                       int64_t at_once) {
-  constexpr int64_t longest_part = int64_t{1} << 19;
   const Tiling& tiling = kernel.tiling;
   const int64_t columns = problem.columns_per_row();
   const int64_t tiles = ceil_div(columns, tiling.columns);
@@ -57,7 +55,8 @@ int64_t choose_splits(const ContractingKernel& kernel, const plan::Problem& prob
   constexpr int64_t cached_bytes = int64_t{12} << 20;
   const int64_t sharing = std::min(
       tiles / 4, std::min(tasks, at_once) * tiling.rows() * tiling.reread_row_bytes / cached_bytes);
-  int64_t best = std::clamp<int64_t>(std::max(sharing, ceil_div(columns, longest_part)), 1, most);
+  int64_t best =
+      std::clamp<int64_t>(std::max(sharing, ceil_div(columns, plan::longest_part)), 1, most);
   for (int64_t splits = best + 1; splits <= most; ++splits) {
     if (time(splits) < 0.98 * time(best)) best = splits;
   }

@@ -14,7 +14,6 @@ using plan::Array;
 
 using plan::Scope;
 
-constexpr int warp = 32;
 constexpr int schedulers_per_multiprocessor = 4;
 // Fewer warps than this cannot hide the latency of arithmetic from one scheduler.
 constexpr int warps_per_scheduler = 4;

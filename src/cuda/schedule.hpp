@@ -8,6 +8,8 @@
 
 namespace kernfold::cuda {
 
+constexpr int warp = 32;
+
 /// What is compiled into a kernel.
 struct Variant {
   int rows_per_thread = 1;

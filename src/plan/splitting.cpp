@@ -10,8 +10,6 @@ namespace {
 
 int64_t choose_splits(const Program& program, const Problem& problem,
                       const Parallelism& parallelism) {
-  // A longer run of tile sums would start to lose accuracy in float32.
-  constexpr int64_t longest_part = int64_t{1} << 19;
   const int64_t columns = problem.columns_per_row();
   const double work = static_cast<double>(columns) * program.pair_cost;
   if (parallelism.tasks == 0 || work < 4 * parallelism.least_work) return 1;

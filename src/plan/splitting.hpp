@@ -11,6 +11,9 @@
 
 namespace kernfold::plan {
 
+/// In columns. A longer run of tile sums would start to lose accuracy in float32.
+constexpr int64_t longest_part = int64_t{1} << 19;
+
 struct Parallelism {
   int64_t tasks = 0;   // without splitting
   int64_t enough = 0;  // tasks that keep the whole device busy

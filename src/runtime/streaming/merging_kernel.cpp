@@ -59,14 +59,11 @@ plan::Program merging_program(const Computation& computation, size_t stage, DTyp
   return program;
 }
 
-cpu::Kernel compiled(const plan::Program& program, const Recipe& recipe) {
+cpu::Kernel compiled(const plan::Program& program, cache::Labels labels) {
   const DefaultArithmetic for_printing_constants;
   const cpu::Target& target = cpu::host_target();
   const cpu::Layout layout(program, target);
-  const cache::Labels labels{{"formula", summary(recipe)},
-                             {"dtype", std::string(name_of(program.stored))},
-                             {"recipe", to_json({recipe, program.stored})},
-                             {"variant", text("merging, lanes={}", layout.lanes)}};
+  labels["variant"] = text("merging, lanes={}", layout.lanes);
   return {program, layout, cpu_module(generate_source(program, layout, target), labels, target)};
 }
 
@@ -74,7 +71,7 @@ cpu::Kernel compiled(const plan::Program& program, const Recipe& recipe) {
 
 MergingKernel::MergingKernel(const Computation& computation, size_t stage, DType dtype)
     : program_(merging_program(computation, stage, dtype)),
-      kernel_(compiled(program_, computation.recipe())) {}
+      kernel_(compiled(program_, computation.labels(dtype))) {}
 
 void MergingKernel::run(std::span<const plan::InputData> inputs, int64_t parts, int64_t elements,
                         std::span<const plan::OutputData> outputs,

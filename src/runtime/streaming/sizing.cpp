@@ -13,7 +13,7 @@ namespace {
 
 // A call can be stopped between chunks only.
 constexpr double most_seconds_for_a_chunk = 0.1;
-// Launches, and the end of a kernel, when the device is no longer full.
+// Launches, and a kernel's last blocks, which leave the device partly idle.
 constexpr double seconds_to_change_chunks = 3e-4;
 constexpr double copied_bytes_per_second = 1e10;
 constexpr double merged_bytes_per_second = 1e9;
