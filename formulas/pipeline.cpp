@@ -32,30 +32,33 @@ Category result_category(const Pipeline& pipeline, Category kept) {
   return pipeline.layout == Layout::Reduced ? kept : Category::Pair;
 }
 
-Pipeline stage_returning(Pipeline pipeline, int number,
-                         const std::function<std::vector<Result>(const Term&)>& results_of) {
+/// Drops the other stages, and the outputs.
+Stage& keep_only_stage(Pipeline& pipeline, int number) {
   pipeline = pruned(std::move(pipeline));
   if (number < 0 || number >= std::ssize(pipeline.stages))
     throw FormulaError(text("there is no stage number {}", number));
-  Stage stage = pipeline.stages[number];
+  pipeline.stages = {Stage(pipeline.stages[number])};
   pipeline.outputs.clear();
-  for (Term& term : stage.terms) {
-    for (const int slot : pipeline.slots_read(term)) {
-      if (std::ranges::count(pipeline.inputs, slot) == 0) pipeline.inputs.push_back(slot);
-    }
-    const std::vector<Result> results = results_of(term);
-    term.targets.clear();
-    for (const Result result : results) {
-      const int slot = pipeline.add_slot({{"part", result_category(pipeline, stage.kept),
-                                           result_dim(pipeline.graph, term, result)},
-                                          is_index(result) ? Element::Index : Element::Computed});
-      term.targets.push_back({result, slot});
-      pipeline.outputs.push_back(output_of(pipeline, slot, Element::Computed));
-      pipeline.outputs.back().kept = stage.kept;
-    }
+  return pipeline.stages.front();
+}
+
+std::vector<Term::Target> add_chunk_slots(Pipeline& pipeline, const Stage& stage, const Term& term,
+                                          bool sums_in_float64) {
+  std::vector<Term::Target> slots;
+  for (const Result result : chunk_results(term, sums_in_float64)) {
+    const Variable part{"part", result_category(pipeline, stage.kept),
+                        result_dim(pipeline.graph, term, result)};
+    slots.push_back(
+        {result, pipeline.add_slot({part, is_index(result) ? Element::Index : Element::Computed})});
   }
-  pipeline.stages = {stage};
-  return pipeline;
+  return slots;
+}
+
+void return_targets(Pipeline& pipeline, const Stage& stage, const Term& term) {
+  for (const Term::Target& target : term.targets) {
+    pipeline.outputs.push_back(output_of(pipeline, target.slot, Element::Computed));
+    pipeline.outputs.back().kept = stage.kept;
+  }
 }
 
 }  // namespace
@@ -77,6 +80,7 @@ int Pipeline::add_sum(Stage& stage, Expr value) {
 
 std::vector<int> Pipeline::slots_read(const Term& term) const {
   std::set<int> read;
+  for (const Term::Target& source : term.sources) read.insert(source.slot);
   for (const NodeId id : graph.reachable(term.roots())) {
     const Node& node = graph[id];
     if (node.op == Op::Variable || node.op == Op::Picks) read.insert(static_cast<int>(node.slot));
@@ -191,14 +195,32 @@ Pipeline given_saved(Pipeline pipeline) {
   return pipeline;
 }
 
-Pipeline partial_stage(Pipeline pipeline, int number) {
-  return stage_returning(std::move(pipeline), number,
-                         [](const Term& term) { return mergeable_results(term.family); });
+Pipeline chunk_stage(Pipeline pipeline, int number, bool sums_in_float64) {
+  Stage& stage = keep_only_stage(pipeline, number);
+  for (Term& term : stage.terms) {
+    for (const int slot : pipeline.slots_read(term)) {
+      if (std::ranges::count(pipeline.inputs, slot) == 0) pipeline.inputs.push_back(slot);
+    }
+    term.targets = add_chunk_slots(pipeline, stage, term, sums_in_float64);
+    return_targets(pipeline, stage, term);
+  }
+  return pipeline;
 }
 
-Pipeline chunk_stage(Pipeline pipeline, int number, bool sums_in_float64) {
-  return stage_returning(std::move(pipeline), number,
-                         [&](const Term& term) { return chunk_results(term, sums_in_float64); });
+Pipeline merge_stage(Pipeline pipeline, int number, bool sums_in_float64) {
+  Stage& stage = keep_only_stage(pipeline, number);
+  pipeline.inputs.clear();
+  for (Term& term : stage.terms) {
+    term.sources = add_chunk_slots(pipeline, stage, term, sums_in_float64);
+    for (const Term::Target& source : term.sources) pipeline.inputs.push_back(source.slot);
+    // Of the formulas, only the dimensions matter here.
+    term.value = pipeline.graph.constant(0, pipeline.graph[term.value].dim).id;
+    term.weight = pipeline.graph.constant(0, pipeline.graph[term.weight].dim).id;
+    return_targets(pipeline, stage, term);
+  }
+  pipeline.root_arguments = pipeline.inputs.size();
+  pipeline.merges_parts = true;
+  return pipeline;
 }
 
 std::vector<Result> chunk_results(const Term& term, bool sums_in_float64) {
@@ -213,9 +235,9 @@ std::vector<Result> chunk_results(const Term& term, bool sums_in_float64) {
     return results;
   }
   if (term.family == Family::Product) return {ProductHead, ProductTail, ProductExponent, ZeroCount};
-  if (term.family == Family::Extreme && !gives(Indices) && !gives(Picks)) return {Values};
-  if (term.family == Family::Exponential && !gives(MaxAndSums)) return {ShiftAndSums};
-  return mergeable_results(term.family);
+  if (term.family == Family::Exponential) return {gives(MaxAndSums) ? MaxAndSums : ShiftAndSums};
+  if (gives(Indices) || gives(Picks)) return {Values, Picks};
+  return {Values};
 }
 
 }  // namespace kernfold::formulas

@@ -60,6 +60,8 @@ struct Pipeline {
   /// The results of the root reduction that its derivatives read.
   std::vector<int> saved;
   std::vector<std::string> warnings;
+  /// The first batch axis numbers the parts of a reduced axis, and has size 1 in the outputs.
+  bool merges_parts = false;
 
   int add_slot(Slot slot);
   Expr variable(int slot);
@@ -93,10 +95,10 @@ Pipeline returning_saved(Pipeline pipeline);
 /// Takes the saved results as further inputs, and so skips the root reduction.
 Pipeline given_saved(Pipeline pipeline);
 /// One stage of the pruned pipeline, to be run on a part of its reduced axis. It also takes the
-/// earlier results that it reads, and returns the `mergeable_results` of each term.
-Pipeline partial_stage(Pipeline pipeline, int number);
-/// The same, returning the `chunk_results` of each term.
+/// earlier results that it reads, and returns the `chunk_results` of each term.
 Pipeline chunk_stage(Pipeline pipeline, int number, bool sums_in_float64);
+/// Takes what that gave for several parts, and returns the results of the stage for all of them.
+Pipeline merge_stage(Pipeline pipeline, int number, bool sums_in_float64);
 /// The cheapest results from which the term's own can be merged: see plan::Reducer::resume.
 std::vector<Result> chunk_results(const Term& term, bool sums_in_float64);
 

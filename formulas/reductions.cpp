@@ -148,15 +148,6 @@ int64_t result_dim(const Graph& graph, const Term& term, Result result) {
   }
 }
 
-std::vector<Result> mergeable_results(Family family) {
-  switch (family) {
-    case Family::Product: return {Result::NonzeroProduct, Result::ZeroCount};
-    case Family::Extreme: return {Result::Values, Result::Picks};
-    case Family::Exponential: return {Result::MaxAndSums};
-    default: return {Result::Sum};
-  }
-}
-
 bool is_index(Result result) { return result == Result::Indices || result == Result::Picks; }
 
 bool is_differentiable(Result result) {

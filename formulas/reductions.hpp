@@ -70,13 +70,14 @@ struct Term {
   int64_t k = 1;      // Extreme only; results are laid out as (k, dimension)
   bool largest = false;
   std::vector<Target> targets;
+  /// If there are any, nothing is evaluated: these slots hold the results of a part of the reduced
+  /// axis, which the reduction resumes from.
+  std::vector<Target> sources;
 
   std::vector<NodeId> roots() const;
 };
 
 int64_t result_dim(const Graph& graph, const Term& term, Result result);
-/// Those from which, for several parts of the reduced axis, all of the whole's results follow.
-std::vector<Result> mergeable_results(Family family);
 bool is_index(Result result);
 bool is_differentiable(Result result);
 

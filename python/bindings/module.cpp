@@ -97,7 +97,8 @@ void bind_reduction(nb::module_& module) {
       .value("FORWARD", Step::Kind::Forward)
       .value("RETURN_SAVED", Step::Kind::ReturnSaved)
       .value("GIVEN_SAVED", Step::Kind::GivenSaved)
-      .value("PARTIAL_STAGE", Step::Kind::PartialStage);
+      .value("CHUNK_STAGE", Step::Kind::ChunkStage)
+      .value("MERGE_STAGE", Step::Kind::MergeStage);
   nb::class_<Ranges>(module, "Ranges")
       .def(
           "__init__",
@@ -112,7 +113,7 @@ void bind_reduction(nb::module_& module) {
 
   nb::class_<RecentPlans>(module, "RecentPlans").def(nb::init<>());
   nb::class_<Reduction> reduction_class(module, "Reduction");
-  bind_structure(module, reduction_class);
+  bind_structure(reduction_class);
   reduction_class.def("check", check, "arguments"_a, "pairs"_a.none())
       .def("then",
            [](const Reduction& reduction, Step::Kind kind, std::vector<int> inputs,

@@ -11,54 +11,24 @@ namespace kernfold::python {
 namespace {
 
 namespace nb = nanobind;
-using formulas::Family;
-using formulas::Result;
 using runtime::Computation;
-
-void bind_enums(nb::module_& module) {
-  nb::enum_<Family>(module, "Family")
-      .value("SUM", Family::Sum)
-      .value("PRODUCT", Family::Product)
-      .value("EXTREME", Family::Extreme)
-      .value("EXPONENTIAL", Family::Exponential);
-  nb::enum_<Result>(module, "Result")
-      .value("SUM", Result::Sum)
-      .value("MEAN", Result::Mean)
-      .value("COUNT", Result::Count)
-      .value("PRODUCT", Result::Product)
-      .value("NONZERO_PRODUCT", Result::NonzeroProduct)
-      .value("ZERO_COUNT", Result::ZeroCount)
-      .value("ZERO_SUM", Result::ZeroSum)
-      .value("VALUES", Result::Values)
-      .value("INDICES", Result::Indices)
-      .value("PICKS", Result::Picks)
-      .value("LOG_SUM_EXP", Result::LogSumExp)
-      .value("SOFTMAX", Result::Softmax)
-      .value("MAX_AND_SUMS", Result::MaxAndSums)
-      .value("SHIFT_AND_SUMS", Result::ShiftAndSums);
-}
 
 nb::list stages_of(const Reduction& reduction) {
   const formulas::Pipeline& pipeline = Computation::of(reduction).pipeline();
   nb::list stages;
   for (const formulas::Stage& stage : pipeline.stages) {
     std::set<int> read;
-    nb::list terms;
     for (const formulas::Term& term : stage.terms) {
       for (const int slot : pipeline.slots_read(term)) read.insert(slot);
-      nb::list targets;
-      for (const auto& [result, slot] : term.targets) targets.append(nb::make_tuple(result, slot));
-      terms.append(nb::make_tuple(term.family, term.k, term.largest, targets));
     }
-    stages.append(nb::make_tuple(static_cast<int>(stage.kept), read, terms));
+    stages.append(nb::make_tuple(static_cast<int>(stage.kept), read));
   }
   return stages;
 }
 
 }  // namespace
 
-void bind_structure(nb::module_& module, nb::class_<Reduction>& reduction_class) {
-  bind_enums(module);
+void bind_structure(nb::class_<Reduction>& reduction_class) {
   reduction_class
       .def("arguments",
            [](const Reduction& reduction) {

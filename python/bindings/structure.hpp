@@ -7,6 +7,6 @@
 
 namespace kernfold::python {
 
-void bind_structure(nanobind::module_& module, nanobind::class_<Reduction>& reduction_class);
+void bind_structure(nanobind::class_<Reduction>& reduction_class);
 
 }  // namespace kernfold::python

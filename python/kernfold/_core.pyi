@@ -6,8 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Half = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]
-# The family, K, whether it seeks the largest, and each result with its slot.
-_Term = tuple[Family, int, bool, list[tuple[Result, int]]]
 
 version: str
 
@@ -21,29 +19,8 @@ class Step(enum.Enum):
     FORWARD = 1
     RETURN_SAVED = 2
     GIVEN_SAVED = 3
-    PARTIAL_STAGE = 4
-
-class Family(enum.Enum):
-    SUM = 0
-    PRODUCT = 1
-    EXTREME = 2
-    EXPONENTIAL = 3
-
-class Result(enum.Enum):
-    SUM = 0
-    MEAN = 1
-    COUNT = 2
-    PRODUCT = 3
-    NONZERO_PRODUCT = 4
-    ZERO_COUNT = 5
-    ZERO_SUM = 6
-    VALUES = 7
-    INDICES = 8
-    PICKS = 9
-    LOG_SUM_EXP = 10
-    SOFTMAX = 11
-    MAX_AND_SUMS = 12
-    SHIFT_AND_SUMS = 13
+    CHUNK_STAGE = 4
+    MERGE_STAGE = 5
 
 class Ranges:
     def __init__(self, by_i: _Half | None, by_j: _Half | None) -> None: ...
@@ -101,8 +78,8 @@ class Reduction:
     def output_parts(self) -> list[list[int]]:
         """The slots that each output is the sum of."""
 
-    def stages(self) -> list[tuple[int, set[int], list[_Term]]]:
-        """The category that each keeps, the slots that it reads, and its terms."""
+    def stages(self) -> list[tuple[int, set[int]]]:
+        """The category that each keeps, and the slots that it reads."""
 
     def check(
         self, arguments: Sequence[tuple[Sequence[int], str] | None], pairs: PairList | None

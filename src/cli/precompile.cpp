@@ -29,18 +29,23 @@ int driver_of(const PrecompileOptions& options) {
       "`nvidia-smi` prints on the GPU nodes, such as --driver 12.4.");
 }
 
-/// One stage stands for all of its pipeline's: a call runs them all, and the release that wrote the
-/// recipe may have had more or fewer.
+/// One stage stands for all of its pipeline's, and their merges: a call runs them all, and the
+/// release that wrote the recipe may have had more or fewer.
 std::vector<runtime::TypedRecipe> with_all_stages(runtime::TypedRecipe typed) {
   using Kind = runtime::Step::Kind;
   std::vector<runtime::Step>& steps = typed.recipe.steps;
-  if (steps.empty()) return {typed};
-  const Kind kind = steps.back().kind;
-  if (kind != Kind::PartialStage && kind != Kind::ChunkStage) return {typed};
-  steps.pop_back();
-  std::vector recipes(pruned(build_pipeline(typed.recipe)).stages.size(), typed);
-  for (int number = 0; number < std::ssize(recipes); ++number)
-    recipes[number].recipe.steps.push_back({kind, {number}});
+  const auto picks_a_stage = [](const runtime::Step& step) {
+    return step.kind == Kind::ChunkStage || step.kind == Kind::MergeStage;
+  };
+  if (std::erase_if(steps, picks_a_stage) == 0) return {typed};
+  const auto stages = std::ssize(pruned(build_pipeline(typed.recipe)).stages);
+  std::vector<runtime::TypedRecipe> recipes;
+  for (int number = 0; number < stages; ++number) {
+    recipes.emplace_back(typed).recipe.steps.push_back({Kind::MergeStage, {number}});
+    recipes.emplace_back(typed).recipe.steps.push_back({Kind::ChunkStage, {number}});
+    // Parts are also merged into larger parts.
+    recipes.emplace_back(recipes.back()).recipe.steps.push_back({Kind::MergeStage, {0}});
+  }
   return recipes;
 }
 

@@ -93,13 +93,10 @@ class ContractingLaunch : public plan::Launch {
       run_wave(bindings, first, std::min(wave_size_, batches - first));
 
     LaunchWords words(problem_, grid_, tables_.get(), footprint_.batch_axes, bindings);
-    int64_t parts = grid_.split.parts;
-    do {
-      const int64_t groups = plan::merge_groups(parts);
-      words.set_merge_pass(std::exchange(parts, groups), groups);
+    words.for_each_merge_pass(grid_.split.parts, [&](int64_t groups) {
       gpu_.launch(module_.functions[Merge], static_cast<unsigned>(blocks_to_merge(groups)),
                   merge_threads, 0, words.data(), bindings.stream, toolchain_);
-    } while (parts != 1);
+    });
   }
 
  private:

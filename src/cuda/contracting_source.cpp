@@ -167,17 +167,11 @@ std::string descriptions(Printer& printer, const ContractingKernel& kernel) {
 }
 
 /// For the states that a thread holds itself. Beside an outer contraction they are all sums.
-std::string own_states(Printer& printer, const plan::Program& program) {
-  const std::string gathering = printer.for_each_state([&](int id, const std::string& held) {
-    return program.arrays[id].is_outer ? "" : text("{0} = sum_over_quad({0})", held);
-  });
-  const std::string saving = printer.for_each_state([&](int id, const std::string& held) {
-    return program.arrays[id].is_outer ? "" : text("{} = {}", printer.saved(id, "k"), held);
-  });
-  return text(
-      "DEVICE void gather_quad(const Task& task, Row& row) {{\n{}}}\n\n"
-      "DEVICE void save_own(const Task& task, Row& row, i64 place) {{\n{}}}\n\n",
-      gathering, saving);
+std::string gathering(Printer& printer) {
+  return text("DEVICE void gather_quad(const Task& task, Row& row) {{\n{}}}\n\n",
+              printer.for_each_state(false, [](int /*id*/, const std::string& held) {
+                return text("{0} = sum_over_quad({0})", held);
+              }));
 }
 
 }  // namespace
@@ -190,7 +184,7 @@ KernelSource generate_source(const ContractingKernel& kernel, std::optional<int>
       text("{}\n{}\n{}", packed_cuh, tensor_cores_cuh, warpgroup_products(kernel.tiling));
   code += printer.routines(kernel.footprint);
   code += printer.function("exponential", "Ports& ports", program.exponential);
-  code += own_states(printer, program);
+  code += gathering(printer);
   code += descriptions(printer, kernel);
   for (const std::string_view part : {packing_cuh, cursor_cuh, feed_cuh, register_tiles_cuh,
                                       inner_cuh, outer_cuh, contracting_cuh})

@@ -44,10 +44,10 @@ class TiledLaunch : public plan::Launch {
       launch(module_.functions[0], std::min(grid_.tasks, grid_.most_blocks),
              grid_.tile_columns * (footprint_.column_bytes + (footprint_.keeps_positions ? 8 : 0)));
     }
-    for (int64_t parts = grid_.split.parts; parts != 1; parts = plan::merge_groups(parts)) {
-      words.set_merge_pass(parts, plan::merge_groups(parts));
-      launch(module_.functions[1], blocks_to_merge(plan::merge_groups(parts)), 0);
-    }
+    if (!grid_.split.merges()) return;
+    words.for_each_merge_pass(grid_.split.parts, [&](int64_t groups) {
+      launch(module_.functions[1], blocks_to_merge(groups), 0);
+    });
   }
 
  private:

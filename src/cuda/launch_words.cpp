@@ -21,7 +21,7 @@ std::shared_ptr<const BlockTables> block_tables(const plan::Problem& problem, in
 
 LaunchWords::LaunchWords(const plan::Problem& problem, const Grid& grid, const BlockTables* tables,
                          int batch_axes, const plan::Bindings& bindings) {
-  set_merge_pass(0, 0);
+  for (int unset = 0; unset < 2; ++unset) add(int64_t{0});  // of a merge pass
   add_divisor(grid.row_runs);
   add_divisor(grid.split.splits);
   for (const int64_t size :

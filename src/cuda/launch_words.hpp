@@ -40,9 +40,14 @@ class LaunchWords {
 
   void add(int64_t word) { words_[size_++] = word; }
   void add(const void* address) { add(std::bit_cast<int64_t>(address)); }
-  void set_merge_pass(int64_t parts, int64_t groups) {
-    words_[0] = parts;
-    words_[1] = groups;
+  /// Sets the words for each pass that merges `parts` parts, and calls `launch(groups)`.
+  template <typename Launch>
+  void for_each_merge_pass(int64_t parts, Launch launch) {
+    do {
+      words_[0] = parts;
+      words_[1] = parts = plan::merge_groups(parts);
+      launch(parts);
+    } while (parts != 1);
   }
   void* data() { return words_.data(); }
 
@@ -61,7 +66,7 @@ class LaunchWords {
   }
 
   std::array<int64_t, most_launch_words> words_;
-  size_t size_ = 2;
+  size_t size_ = 0;
 };
 
 }  // namespace kernfold::cuda

@@ -107,10 +107,14 @@ std::string Printer::routines(const Footprint& footprint) {
                    "const Parameters& parameters, const Column* columns, const i64* positions, "
                    "bool& doubts",
                    program_.doubt_column);
-  return code + text("DEVICE void save(const Task& task, Row& row, i64 place) {{\n{}}}\n\n",
-                     for_each_state([&](int id, const std::string& held) {
-                       return text("{} = {}", saved(id, "k"), held);
-                     }));
+  for (const bool is_outer : {false, true}) {
+    code += text("DEVICE void {}(const Task& task, Row& row, i64 place) {{\n{}}}\n\n",
+                 is_outer ? "save_outer" : "save",
+                 for_each_state(is_outer, [&](int id, const std::string& held) {
+                   return text("{} = {}", saved(id, "k"), held);
+                 }));
+  }
+  return code;
 }
 
 /// The arrays of a scope that live in registers or in the tile; the widest first, to leave no
@@ -142,15 +146,13 @@ std::string Printer::function(std::string_view name, std::string_view parameters
 }
 
 std::string Printer::for_each_state(
-    const std::function<std::string(int, const std::string&)>& statement) {
+    bool is_outer, const std::function<std::string(int, const std::string&)>& statement) {
   std::string code;
   for (int id = 0; id < std::ssize(program_.arrays); ++id) {
     const Array& array = program_.arrays[id];
-    if (array.role != Role::State) continue;
-    const std::string body = statement(id, internal(id, "k", 0));
-    if (body.empty()) continue;
+    if (array.role != Role::State || array.is_outer != is_outer) continue;
     code += text("#pragma unroll{}\n  for (int k = 0; k < {}; ++k) {};\n",
-                 array.indexed ? " 4" : "", array.length, body);
+                 array.indexed ? " 4" : "", array.length, statement(id, internal(id, "k", 0)));
   }
   return code;
 }

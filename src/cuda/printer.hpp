@@ -22,15 +22,16 @@ class Printer {
   /// Its first parameter is the task.
   std::string function(std::string_view name, std::string_view parameters,
                        const plan::Routine& routine);
-  /// A loop over the components of each State array for which `statement` returns one. It is given
-  /// the array and its component `k`.
-  std::string for_each_state(const std::function<std::string(int, const std::string&)>& statement);
-  std::string saved(int id, const std::string& index) const;
+  /// A loop over the components of each State array of the outer contractions, or of each other
+  /// one. `statement` is given the array and its component `k`.
+  std::string for_each_state(bool is_outer,
+                             const std::function<std::string(int, const std::string&)>& statement);
   int64_t state_offset(int id) const { return id < 0 ? -1 : state_offsets_[id]; }
 
  private:
   std::string members(plan::Scope scope) const;
   std::string declaration(size_t id, std::string_view indent) const;
+  std::string saved(int id, const std::string& index) const;
   std::string internal(int id, const std::string& index, int column);
   std::string load(const plan::Instruction& instruction, const std::string& index);
   std::string store(int id, const std::string& index, const std::string& value);

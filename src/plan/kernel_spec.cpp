@@ -112,13 +112,17 @@ void require_room_for_a_row(const Program& program) {
 
 using Reducers = std::vector<std::unique_ptr<Reducer>>;
 
+void add_closing_code(ProgramBuilder& builder, Reducer& reducer) {
+  reducer.close_tile(builder.close_tile);
+  reducer.merge(builder.merge);
+  reducer.finish(builder.finish);
+}
+
 void add_pair_code(ProgramBuilder& builder, Reducer& reducer, int group) {
   reducer.start(builder.start);
   reducer.update(builder.update, 1);
   if (group > 1) reducer.update(builder.update_group, group);
-  reducer.close_tile(builder.close_tile);
-  reducer.merge(builder.merge);
-  reducer.finish(builder.finish);
+  add_closing_code(builder, reducer);
 }
 
 Program finished(ProgramBuilder& builder, const Reducers& reducers, int group) {
@@ -148,6 +152,26 @@ Program assemble(const KernelSpec& spec) {
   builder.update_group.set_columns(group);
   for (const auto& reducer : reducers) add_pair_code(builder, *reducer, group);
   return finished(builder, reducers, group);
+}
+
+/// Each row takes up the state of one part, which then goes through the merge passes of a split.
+Program assemble_merging(const KernelSpec& spec) {
+  constexpr int64_t unroll_limit = 16;
+  ProgramBuilder builder(spec, unroll_limit);
+  Lowering formula(spec, builder);
+  for (const formulas::Term& term : spec.terms) {
+    const std::unique_ptr<Reducer> reducer = make_reducer({spec, term, builder, formula});
+    reducer->start(builder.start);
+    reducer->resume(builder.update, [&](formulas::Result result, const Index& component) {
+      const auto source = std::ranges::find(term.sources, result, &formulas::Term::Target::result);
+      return builder.input(spec.input_of_slot.at(source->slot), component.scalar(builder.pool()));
+    });
+    add_closing_code(builder, *reducer);
+  }
+  Program program = finished(builder, {}, 1);
+  // Most of the work is moving the state about.
+  program.pair_cost = 4 * static_cast<double>(program.state_bytes());
+  return program;
 }
 
 std::optional<Program> assemble_contracting(const KernelSpec& spec) {
@@ -210,7 +234,8 @@ std::vector<formulas::NodeId> KernelSpec::nodes() const {
 Program build_program(const KernelSpec& spec) {
   const DefaultArithmetic for_folding_constants;
   Program program;
-  run_with_deep_stack([&] { program = assemble(spec); });
+  const bool merges = !spec.terms.front().sources.empty();
+  run_with_deep_stack([&] { program = merges ? assemble_merging(spec) : assemble(spec); });
   return program;
 }
 

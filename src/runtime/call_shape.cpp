@@ -120,6 +120,8 @@ CallShape::CallShape(const Computation& computation, const std::vector<ArrayView
 
   for (const Extent& extent : batch_) outer.push_back(extent.size);
   if (layout_ == Layout::Dense) outer.push_back(extents_[0].size);
+  result_outer = outer;
+  if (pipeline.merges_parts) result_outer.at(0) = 1;
   for (const Category kept : {Category::I, Category::J}) {
     Shape all = outer;
     all.push_back(rows(kept));
@@ -260,7 +262,7 @@ int64_t CallShape::columns(Category kept) const {
 
 void CallShape::add_output(const formulas::Output& output,
                            const std::vector<ArrayView>& arguments) {
-  Shape shape = outer;
+  Shape shape = result_outer;
   if (output.shaped_like) {
     const Geometry& like = inputs[*output.shaped_like];
     const bool per_pair = layout_ == Layout::Listed && output.slot.category == Category::Pair;
@@ -271,7 +273,7 @@ void CallShape::add_output(const formulas::Output& output,
   } else {
     shape.push_back(rows(output.kept));
     shape.insert(shape.end(), output.trailing_shape.begin(), output.trailing_shape.end());
-    output_geometries.push_back(Geometry::packed(outer, rows(output.kept), 1));
+    output_geometries.push_back(Geometry::packed(result_outer, rows(output.kept), 1));
   }
   require_countable(shape, "an output");
   outputs.push_back({std::move(shape), dtype_of_element(output.slot.element, dtype), device});

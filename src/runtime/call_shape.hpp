@@ -40,6 +40,7 @@ class CallShape {
   Device device;
   bool is_copied = false;  // to `device`, from the host
   Shape outer;
+  Shape result_outer;  // the same, unless parts are merged
   std::vector<Geometry> inputs;
   std::vector<ArrayType> outputs;
   /// With one component in each row, so that strides count rows.

@@ -76,8 +76,8 @@ const Kernel& Computation::stage_kernel(size_t number, DType dtype) const {
     plan::KernelSpec spec = empty_spec(dtype);
     spec.graph = &pipeline_.graph;
     spec.terms = stage.terms;
-    spec.root = &pipeline_.root;
-    spec.reduces = pipeline_.layout == formulas::Layout::Reduced;
+    spec.root = pipeline_.merges_parts ? nullptr : &pipeline_.root;
+    spec.reduces = pipeline_.layout == formulas::Layout::Reduced && !pipeline_.merges_parts;
     spec.is_transposed = stage.kept != pipeline_.kept;
     for (int id = 0; id < std::ssize(pipeline_.slots); ++id) {
       const Category category = pipeline_.in_kernel(pipeline_.slots[id].category);

@@ -33,10 +33,10 @@ class KERNFOLD_API Computation {
   const Kernel& collecting_kernel(size_t output, DType dtype) const;
   /// Whether a stage can write this output itself, when no axis is to be summed away.
   bool is_written_directly(size_t output) const { return is_written_directly_[output]; }
-  /// Of the cache entries of its kernels.
-  cache::Labels labels(DType dtype) const;
 
  private:
+  /// Of the cache entries of its kernels.
+  cache::Labels labels(DType dtype) const;
   plan::KernelSpec empty_spec(DType dtype) const;
   const Lazy<Kernel>& slot_for(size_t kernel, DType dtype) const;
 

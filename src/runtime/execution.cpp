@@ -30,7 +30,7 @@ Geometry number_folds(const Shape& outer, const Geometry& output, plan::Problem&
 bool needs_portable_rounding(const Computation& computation, bool is_from_host) {
   const std::vector<Step>& steps = computation.recipe().steps;
   return computation.pipeline().root.family == formulas::Family::Exponential && !steps.empty() &&
-         (is_from_host || steps.back().kind == Step::Kind::PartialStage);
+         (is_from_host || steps.back().kind == Step::Kind::ChunkStage);
 }
 
 /// Drops axes of size 1, and merges neighbours that every array steps through as one.
@@ -107,7 +107,7 @@ Execution::Execution(Reduction reduction, const CallShape& shape, const CallOpti
     const Geometry& geometry = shape.output_geometries[k];
     if (computation().is_written_directly(k) &&
         geometry.rows.size == shape.rows(pipeline.outputs[k].kept) &&
-        std::ranges::equal(geometry.outer, shape.outer, {}, &Axis::size)) {
+        std::ranges::equal(geometry.outer, shape.result_outer, {}, &Axis::size)) {
       places_[pipeline.outputs[k].parts.front()] = place_of_output(k);
     } else {
       collected.push_back(k);
@@ -139,7 +139,7 @@ Execution::Execution(Reduction reduction, const CallShape& shape, const CallOpti
          .columns = shape.columns(stage.kept),
          .blocks = blocks_for(pipeline, stage, shape, options),
          .contracts_directly = needs_portable_rounding(computation(), shape.is_copied || route_)},
-        shape, geometries, Geometry::packed(shape.outer, rows, 1), std::nullopt, number);
+        shape, geometries, Geometry::packed(shape.result_outer, rows, 1), std::nullopt, number);
   }
   for (const size_t k : collected) {
     add_step(computation().collecting_kernel(k, shape.dtype),

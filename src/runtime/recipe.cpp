@@ -27,7 +27,7 @@ constexpr std::array<std::string_view, 4> scheme_names{"auto", "direct_sum", "bl
                                                        "kahan_scheme"};
 constexpr std::array<std::string_view, 2> precision_names{"full", "fast"};
 constexpr std::array<std::string_view, 6> step_names{"reverse",     "forward",       "return_saved",
-                                                     "given_saved", "partial_stage", "chunk_stage"};
+                                                     "given_saved", "chunk_stage", "merge_stage"};
 
 template <typename Enum>
 Enum parse_choice(std::string_view what, std::string_view name,
@@ -58,9 +58,11 @@ Pipeline apply(Pipeline pipeline, const Step& step, const Recipe& recipe) {
   if (step.kind == Step::Kind::ReturnSaved) return returning_saved(std::move(pipeline));
   if (step.kind == Step::Kind::GivenSaved) return given_saved(std::move(pipeline));
   const int stage = step.inputs.size() == 1 ? step.inputs[0] : -1;
-  if (step.kind == Step::Kind::PartialStage) return partial_stage(std::move(pipeline), stage);
+  const bool sums_in_float64 = recipe.accumulator == DType::Float64;
   if (step.kind == Step::Kind::ChunkStage)
-    return chunk_stage(std::move(pipeline), stage, recipe.accumulator == DType::Float64);
+    return chunk_stage(std::move(pipeline), stage, sums_in_float64);
+  if (step.kind == Step::Kind::MergeStage)
+    return merge_stage(std::move(pipeline), stage, sums_in_float64);
   if (step.outputs.empty()) {
     throw FormulaError(
         "indices have no derivative; use a reduction that also gives values, such as Min_ArgMin");
@@ -89,6 +91,7 @@ bool read_steps(const json::Array* list, std::vector<Step>& steps, const json::P
         !fields.map("outputs", step.outputs)) {
       return false;
     }
+    if (kind == "partial_stage") kind = "chunk_stage";  // its name for shards, in older entries
     step.kind = parse_choice<Step::Kind>("a step", kind, step_names);
   }
   return true;

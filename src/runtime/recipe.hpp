@@ -13,9 +13,9 @@
 namespace kernfold::runtime {
 
 /// A transformation of the pipeline. `inputs` and `outputs` are positions in its lists; for
-/// PartialStage and ChunkStage, `inputs` holds the stage's number.
+/// ChunkStage and MergeStage, `inputs` holds the stage's number.
 struct Step {
-  enum class Kind : uint8_t { Reverse, Forward, ReturnSaved, GivenSaved, PartialStage, ChunkStage };
+  enum class Kind : uint8_t { Reverse, Forward, ReturnSaved, GivenSaved, ChunkStage, MergeStage };
   Kind kind = Kind::Reverse;
   std::vector<int> inputs;
   std::vector<int> outputs;

@@ -60,8 +60,7 @@ class Genred(_genred.Genred):
             args = autograd.autocast(args)
             like = _checked(self._parsed(), args)
             # Shards are merged after their results are rounded, so those must lose nothing.
-            least = torch.float64 if self.reduction_op == "Prod" else torch.float32
-            wide = torch.promote_types(like.dtype, least)
+            wide = torch.promote_types(like.dtype, torch.float32)
             tensors = [
                 value.to(wide)
                 if torch.is_tensor(value)

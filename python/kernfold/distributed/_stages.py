@@ -9,7 +9,6 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import torch
 
@@ -19,11 +18,8 @@ from kernfold._options import Options
 from kernfold._routine import COLUMNS, PARAMETER, ROWS, Routine
 from kernfold._torch.launch import launch
 from kernfold.distributed import _agreement
-from kernfold.distributed._merging import merger_for
+from kernfold.distributed._merging import Merger
 from kernfold.distributed._ring import Ring
-
-if TYPE_CHECKING:
-    from kernfold._core import _Term
 
 
 def run(
@@ -36,11 +32,10 @@ def run(
     shapes = [tuple(tensor.shape) for tensor in tensors]
     rows = {c: s[-2] for c, s in zip(routine.categories, shapes, strict=True) if c != PARAMETER}
     counts = call.row_counts(_facts_of(routine, shapes), (rows.get(ROWS, 1), rows.get(COLUMNS, 1)))
-    shards = _Shards(call.ring, counts, routine.description.axis, options, tensors[0])
+    shards = _Shards(call.ring, counts, routine.description.axis, options, tensors[0].device)
     slots = dict(zip(routine.core.input_slots(), tensors, strict=True))
-    for number, (kept, read, stage_terms) in enumerate(routine.core.stages()):
-        stage = routine.then(Step.PARTIAL_STAGE, (number,))
-        slots |= shards.reduce(stage, kept, read, stage_terms, slots)
+    for number, (kept, read) in enumerate(routine.core.stages()):
+        slots |= shards.reduce(routine, number, kept, read, slots)
 
     results = []
     for parts, (_, _, like), shape in zip(
@@ -76,17 +71,18 @@ class _Shards:
     reduced: int
     """The category that the reduction at the root of all derivatives reduces."""
     options: Options
-    like: torch.Tensor
+    device: torch.device
 
     def reduce(
         self,
-        stage: Routine,
+        routine: Routine,
+        number: int,
         kept: int,
         read: set[int],
-        terms: Sequence[_Term],
         slots: dict[int, torch.Tensor],
     ) -> dict[int, torch.Tensor]:
         """The slots that one stage fills."""
+        stage = routine.then(Step.CHUNK_STAGE, (number,))
         categories = dict(zip(stage.core.input_slots(), stage.categories, strict=True))
         passing = [
             slot
@@ -102,7 +98,7 @@ class _Shards:
             return (*shape[:-2], self.counts[rank][category], shape[-1])
 
         starts = [0, *itertools.accumulate(count[self.reduced] for count in self.counts)]
-        mergers = [merger_for(family, k, largest) for family, k, largest, _ in terms]
+        merger = Merger(routine, number, self._launch)
 
         def visit(owner: int, arrived: Sequence[torch.Tensor]) -> None:
             # An argument that is not read only tells the kernel its size.
@@ -110,21 +106,18 @@ class _Shards:
             given |= zip(sent, arrived, strict=True)
             # Saved indices count over all ranks, and a kernel's from the start of one shard.
             first_index = starts[self.ring.rank if kept == self.reduced else owner]
-            args = [
-                given[slot] if given[slot].is_floating_point() else given[slot] - first_index
-                for slot in categories
-            ]
-            parts = iter(launch(stage, args, self.options, None, self.like.device))
-            for merger in mergers:
-                merger.add(parts, first_index)
+            args = _with_indices_shifted([given[slot] for slot in categories], -first_index)
+            merger.add(_with_indices_shifted(self._launch(stage, args), first_index))
 
         self.ring.circulate(
             [slots[slot] for slot in sent], lambda rank: [shape_on(rank, s) for s in sent], visit
         )
-        filled = {}
-        for merger, (*_, targets) in zip(mergers, terms, strict=True):
-            results = merger.results(sum(count[1 - kept] for count in self.counts))
-            for result, slot in targets:
-                tensor = results[result]
-                filled[slot] = tensor.to(self.like.dtype) if tensor.is_floating_point() else tensor
-        return filled
+        return merger.finish()
+
+    def _launch(self, routine: Routine, args: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+        return launch(routine, args, self.options, None, self.device)
+
+
+def _with_indices_shifted(tensors: Sequence[torch.Tensor], shift: int) -> list[torch.Tensor]:
+    """An empty place's -1 is shifted too, but its value keeps it from ever being selected."""
+    return [tensor if tensor.is_floating_point() else tensor + shift for tensor in tensors]

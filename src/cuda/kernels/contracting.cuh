@@ -148,7 +148,7 @@ DEVICE bool reduce_part(const Task& task, const Packed& packed, const RowBlock& 
   for (int r = 0; r < 2; ++r) {
     if (OUTERS > 0) gather_quad(tasks[r], rows[r]);
     if (destination(r).exists && (OUTERS == 0 || (slice_number == 0 && lane_in_quad() == 0)))
-      save_own(tasks[r], rows[r], destination(r).place);
+      save(tasks[r], rows[r], destination(r).place);
   }
   __syncwarp();
   feed.close();

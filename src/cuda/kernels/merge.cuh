@@ -23,6 +23,7 @@ extern "C" __global__ void __launch_bounds__(128) kernfold_merge(const Launch la
       finish(task, row, first);
     } else {
       save(task, row, first);
+      save_outer(task, row, first);
     }
   }
 }

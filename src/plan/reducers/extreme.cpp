@@ -6,7 +6,6 @@
 #include <bit>
 #include <limits>
 
-#include "formulas/pipeline.hpp"
 #include "plan/reducer.hpp"
 
 namespace kernfold::plan {
@@ -83,9 +82,7 @@ class Extreme : public Reducer {
   }
 
   void resume(RoutineBuilder& code, const ChunkResults& part) override {
-    const bool has_indices =
-        chunk_results(context_.term, context_.spec.numerics.sums_in_float64).back() ==
-        Result::Picks;
+    const bool has_indices = context_.term.sources.back().result == Result::Picks;
     each_component(code, [&](const Index& d) {
       code.loop(k_, [&](const Index& rank) {
         const Scalar value = part(Result::Values, rank * dim_ + d);

@@ -7,8 +7,9 @@
 namespace kernfold::runtime::streaming {
 
 Merger::Merger(const Computation& whole, size_t stage, const Computation& partial, DType dtype)
-    : to_part_(partial, 0, dtype),
-      to_whole_(whole, stage, dtype),
+    : to_part_(partial.then({Step::Kind::MergeStage, {0}})),
+      to_whole_(whole.then({Step::Kind::MergeStage, {static_cast<int>(stage)}})),
+      dtype_(dtype),
       results_(outputs_of(partial.stage_kernel(0, dtype).program())),
       parts_(results_.size()) {}
 
@@ -28,7 +29,7 @@ void Merger::add(const Chunk& chunk, std::span<const std::byte* const> results) 
 }
 
 void Merger::finish(std::span<const plan::OutputData> outputs) {
-  to_whole_.run(parts_from(0), held_, elements_, outputs, workspace_);
+  merge(to_whole_, 0, outputs);
   added_ = held_ = 0;
 }
 
@@ -36,16 +37,31 @@ std::byte* Merger::place(size_t result, int64_t part) {
   return parts_[result].data() + results_[result].bytes(part * elements_);
 }
 
-std::vector<plan::InputData> Merger::parts_from(int64_t first) {
-  std::vector<plan::InputData> inputs(results_.size());
-  for (size_t k = 0; k < inputs.size(); ++k) inputs[k] = {place(k, first)};
-  return inputs;
+void Merger::merge(const Reduction& merging, int64_t first,
+                   std::span<const plan::OutputData> outputs) {
+  const int64_t parts = held_ - first;
+  plan::Problem problem{.batch_rank = 1,
+                        .batch = {parts},
+                        .rows = elements_,
+                        .columns = 1,
+                        .elements = elements_,
+                        .folds = parts,
+                        .destination = {.row = 1, .batch = {elements_}}};
+  std::vector<plan::InputData> inputs;
+  for (size_t k = 0; k < results_.size(); ++k) {
+    inputs.push_back({place(k, first)});
+    problem.inputs.push_back({results_[k].dim, 1, {elements_ * results_[k].dim}});
+  }
+  const std::unique_ptr<plan::Launch> launch =
+      Computation::of(merging).stage_kernel(0, dtype_).prepare(std::move(problem), Device{});
+  workspace_.resize(std::max(workspace_.size(), static_cast<size_t>(launch->workspace_bytes())));
+  launch->run({.inputs = inputs, .outputs = outputs, .workspace = workspace_.data()});
 }
 
 void Merger::merge_last_two() {
   std::vector<plan::OutputData> merged(results_.size());
   for (size_t k = 0; k < merged.size(); ++k) merged[k] = {place(k, held_ - 2), true};
-  to_part_.run(parts_from(held_ - 2), 2, elements_, merged, workspace_);
+  merge(to_part_, held_ - 2, merged);
   --held_;
 }
 

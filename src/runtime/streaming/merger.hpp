@@ -3,7 +3,7 @@
 // number.
 #pragma once
 
-#include "runtime/streaming/merging_kernel.hpp"
+#include "runtime/computation.hpp"
 #include "runtime/streaming/sizing.hpp"
 
 namespace kernfold::runtime::streaming {
@@ -21,11 +21,13 @@ class Merger {
 
  private:
   std::byte* place(size_t result, int64_t part);
-  std::vector<plan::InputData> parts_from(int64_t first);
+  /// Merges the parts from `first` on. If there are several, an output may lie on one of them.
+  void merge(const Reduction& merging, int64_t first, std::span<const plan::OutputData> outputs);
   void merge_last_two();
 
-  MergingKernel to_part_;
-  MergingKernel to_whole_;
+  Reduction to_part_;
+  Reduction to_whole_;
+  DType dtype_;
   std::vector<Output> results_;
 
   int64_t elements_ = 0;
