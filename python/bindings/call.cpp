@@ -18,16 +18,24 @@ nb::tuple tuple_of(const Shape& shape) {
   return nb::tuple(sizes);
 }
 
-nb::str dtype_name(DType dtype) { return nb::str(name_of(dtype).data(), name_of(dtype).size()); }
-
-void* append_new(nb::list& arrays, nb::handle allocate, const Shape& shape, DType dtype) {
-  const nb::object made = allocate(tuple_of(shape), dtype_name(dtype));
-  arrays.append(made[0]);
-  return PyLong_AsVoidPtr(nb::object(made[1]).ptr());
+/// The allocator's arguments.
+nb::tuple request(const Shape& shape, DType dtype) {
+  Shape strides(shape.size(), 1);
+  for (size_t axis = shape.size(); axis-- > 1;)
+    strides[axis - 1] = strides[axis] * std::max<int64_t>(shape[axis], 1);
+  const std::string_view name = name_of(dtype);
+  return nb::make_tuple(tuple_of(shape), tuple_of(strides), nb::str(name.data(), name.size()));
 }
 
-void* append_bytes(nb::list& arrays, nb::handle allocate, size_t bytes) {
-  return append_new(arrays, allocate, {static_cast<int64_t>(bytes + 7) / 8}, DType::Int64);
+nb::tuple request_bytes(size_t bytes) {
+  return request({static_cast<int64_t>(bytes + 7) / 8}, DType::Int64);
+}
+
+void* append_new(nb::list& arrays, nb::handle allocate, const nb::tuple& request) {
+  const nb::object made = nb::steal(PyObject_Call(allocate.ptr(), request.ptr(), nullptr));
+  if (!made.is_valid()) throw nb::python_error();
+  arrays.append(made[0]);
+  return PyLong_AsVoidPtr(nb::object(made[1]).ptr());
 }
 
 /// It holds a reference. An nb::object would drop that at a thread's end, without Python's lock.
@@ -35,32 +43,41 @@ thread_local PyObject* progress_callback = nullptr;
 
 bool is_on_a_gpu(const ArrayView& view) { return view.device.kind == Device::Kind::Cuda; }
 
+std::shared_ptr<const RecentPlan> plan_for(const Reduction& reduction, RecentPlans& recent,
+                                           const std::vector<ArrayView>& views) {
+  if (auto known = recent.find(views)) return known;
+  const auto plan_unlocked = [&] {
+    const Unlocked interpreter;
+    return reduction.plan(views);
+  };
+  const auto made = std::make_shared<RecentPlan>(RecentPlan{views, plan_unlocked()});
+  for (const ArrayType& type : made->plan.outputs())
+    made->outputs.push_back(request(type.shape, type.dtype));
+  if (made->plan.workspace_bytes() > 0)
+    made->workspace = request_bytes(made->plan.workspace_bytes());
+  recent.add(made);
+  return made;
+}
+
 /// For arrays on a GPU, with new outputs and every option at its default.
-nb::list call_by_plan(const Reduction& reduction, RecentPlans& recent,
-                      const std::vector<ArrayView>& views, nb::handle allocate, void* stream) {
-  std::optional<Plan> plan = recent.find(views);
-  if (!plan) {
-    {
-      const Unlocked interpreter;
-      plan = reduction.plan(views);
-    }
-    recent.add(views, *plan);
-  }
+nb::list call_by_plan(const RecentPlan& planned, const std::vector<ArrayView>& views,
+                      nb::handle allocate, void* stream) {
   std::vector<const void*> sources(views.size());
   std::ranges::transform(views, sources.begin(), [](const ArrayView& view) {
     return view.number ? &*view.number : view.data;
   });
   nb::list results;
-  std::vector<void*> targets(plan->outputs().size());
-  std::ranges::transform(plan->outputs(), targets.begin(), [&](const ArrayType& type) {
-    return append_new(results, allocate, type.shape, type.dtype);
+  std::vector<void*> targets(planned.outputs.size());
+  std::ranges::transform(planned.outputs, targets.begin(), [&](const nb::tuple& output) {
+    return append_new(results, allocate, output);
   });
   nb::list temporaries;
-  const size_t bytes = plan->workspace_bytes();
-  void* const workspace = bytes == 0 ? nullptr : append_bytes(temporaries, allocate, bytes);
+  void* const workspace = planned.workspace.size() == 0
+                              ? nullptr
+                              : append_new(temporaries, allocate, planned.workspace);
   {
     const Unlocked interpreter;
-    plan->run(sources, targets, workspace, stream);
+    planned.plan.run(sources, targets, workspace, stream);
   }
   deliver_messages();
   return results;
@@ -78,8 +95,10 @@ nb::object call(const Reduction& reduction, RecentPlans& recent, nb::handle argu
   drop_axes(views, spare_axes);
   const bool has_options =
       backend == Backend::Cpu || gpu >= 0 || ranges != nullptr || pairs != nullptr;
-  if (!has_options && outputs.is_none() && std::ranges::any_of(views, is_on_a_gpu))
-    return call_by_plan(reduction, recent, views, allocate, std::bit_cast<void*>(stream));
+  if (!has_options && outputs.is_none() && std::ranges::any_of(views, is_on_a_gpu)) {
+    return call_by_plan(*plan_for(reduction, recent, views), views, allocate,
+                        std::bit_cast<void*>(stream));
+  }
 
   CallOptions options{.stream = std::bit_cast<void*>(stream), .backend = backend};
   if (gpu >= 0) options.gpu = gpu;
@@ -90,7 +109,7 @@ nb::object call(const Reduction& reduction, RecentPlans& recent, nb::handle argu
   std::vector<OutputView> targets;
   if (outputs.is_none()) {
     for (ArrayType& type : reduction.outputs(views, options)) {
-      void* const data = append_new(results, allocate, type.shape, type.dtype);
+      void* const data = append_new(results, allocate, request(type.shape, type.dtype));
       targets.emplace_back(data, type.dtype, std::move(type.shape), type.device);
     }
   } else {
@@ -102,7 +121,7 @@ nb::object call(const Reduction& reduction, RecentPlans& recent, nb::handle argu
     Unlocked interpreter;
     options.allocate = [&](size_t bytes) {
       void* data = nullptr;
-      interpreter.locked([&] { data = append_bytes(temporaries, allocate, bytes); });
+      interpreter.locked([&] { data = append_new(temporaries, allocate, request_bytes(bytes)); });
       return data;
     };
     options.poll = [&] {

@@ -12,16 +12,16 @@ bool plan_alike(const ArrayView& a, const ArrayView& b) {
 
 }  // namespace
 
-std::optional<Plan> RecentPlans::find(const std::vector<ArrayView>& arguments) const {
-  for (const auto& [planned, plan] : plans_) {
-    if (std::ranges::equal(planned, arguments, plan_alike)) return plan;
+std::shared_ptr<const RecentPlan> RecentPlans::find(const std::vector<ArrayView>& arguments) const {
+  for (const auto& plan : plans_) {
+    if (std::ranges::equal(plan->arguments, arguments, plan_alike)) return plan;
   }
-  return std::nullopt;
+  return nullptr;
 }
 
-void RecentPlans::add(std::vector<ArrayView> arguments, Plan plan) {
+void RecentPlans::add(std::shared_ptr<const RecentPlan> plan) {
   constexpr size_t most_plans = 8;
-  plans_.emplace_front(std::move(arguments), std::move(plan));
+  plans_.push_front(std::move(plan));
   if (plans_.size() > most_plans) plans_.pop_back();
 }
 

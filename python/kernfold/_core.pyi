@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Half = tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]
+_Allocator = Callable[[tuple[int, ...], tuple[int, ...], str], tuple[Any, int]]
 
 version: str
 
@@ -92,7 +93,7 @@ class Reduction:
         recent: RecentPlans,
         arguments: Sequence[Any],
         outputs: list[Any] | None,
-        allocate: Callable[[tuple[int, ...], str], tuple[Any, int]],
+        allocate: _Allocator,
         stream: int,
         backend: Backend,
         gpu: int,
@@ -107,8 +108,9 @@ class Reduction:
 
         `spare_axes` holds the position of an argument, and a negative axis of size 1 to ignore.
 
-        `allocate(shape, dtype)` returns a contiguous array on the arguments' device, and its
-        address. It makes the workspace and, if `outputs` is None, the arrays that are returned.
+        `allocate(shape, strides, dtype)` returns an array on the arguments' device, and its
+        address. The strides are row-major. It makes the workspace and, if `outputs` is None, the
+        arrays that are returned.
         """
 
 def record(

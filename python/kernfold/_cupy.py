@@ -10,6 +10,7 @@ import cupy
 from kernfold._arrays import as_number, wrong_type
 from kernfold._options import Options, SpareAxes
 from kernfold._routine import Routine
+from kernfold._shapes import Shape
 
 _NO_WAIT = -1  # DLPack's word for it; the kernel is queued on the arrays' own stream
 
@@ -48,6 +49,6 @@ def _export_output(array: Any) -> object:
     return array.__dlpack__(stream=_NO_WAIT)
 
 
-def _allocate(shape: tuple[int, ...], dtype: str) -> tuple[Any, int]:
+def _allocate(shape: Shape, _strides: Shape, dtype: str) -> tuple[Any, int]:
     array = cupy.empty(shape, dtype)
     return array, array.data.ptr

@@ -32,8 +32,8 @@ def run(
     for argument in args:
         if isinstance(argument, np.ndarray):
             break
-        if is_tensor(argument):
-            return _torch_adapter()(routine, args, options, out, spare_axes, argument)
+        if adapter := _torch_adapter(type(argument)):
+            return adapter(routine, args, options, out, spare_axes, argument)
     if _PLAIN_TYPES.issuperset(map(type, args)):
         return _numpy.run(routine, args, options, out, spare_axes)
     args = [_dlpack.imported(argument) for argument in args]
@@ -73,8 +73,12 @@ def _other_adapter(args: Sequence[Any]) -> Callable[..., Sequence[Any]]:
     return _numpy.run
 
 
-@functools.cache
-def _torch_adapter() -> Callable[..., Sequence[Any]]:
+@functools.lru_cache(maxsize=64)
+def _torch_adapter(kind: type) -> Callable[..., Sequence[Any]] | None:
+    """None unless `kind` is a class of tensors."""
+    torch = sys.modules.get("torch")
+    if torch is None or not issubclass(kind, torch.Tensor):
+        return None
     from kernfold._torch import autograd
 
     return autograd.run

@@ -12,6 +12,7 @@ from kernfold._arrays import as_number, wrong_type
 from kernfold._errors import ArgumentError
 from kernfold._options import Options, SpareAxes
 from kernfold._routine import Routine
+from kernfold._shapes import Shape
 
 
 def run(
@@ -59,6 +60,6 @@ def _writable(array: object) -> NDArray[Any]:
     return array
 
 
-def _allocate(shape: tuple[int, ...], dtype: str) -> tuple[NDArray[Any], int]:
+def _allocate(shape: Shape, _strides: Shape, dtype: str) -> tuple[NDArray[Any], int]:
     array = np.empty(shape, dtype)
     return array, array.__array_interface__["data"][0]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from kernfold._arrays import as_number, wrong_type
 from kernfold._errors import ArgumentError
 from kernfold._options import Options, SpareAxes
 from kernfold._routine import Routine
+from kernfold._shapes import Shape
 
 _DTYPES = {
     name: getattr(torch, name) for name in ("float32", "float64", "float16", "bfloat16", "int64")
@@ -108,22 +108,15 @@ def _export_output(tensor: object) -> object:
     return _export(tensor, "out")
 
 
-@functools.lru_cache(maxsize=256)
-def _row_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(math.prod(max(size, 1) for size in shape[k + 1 :]) for k in range(len(shape)))
-
-
 @functools.cache
-def _allocator(
-    device: torch.device,
-) -> tuple[Callable[[tuple[int, ...], str], tuple[torch.Tensor, int]], int | None]:
+def _allocator(device: torch.device) -> tuple[_core._Allocator, int | None]:
     """PyTorch's allocator for the device, and the device's number if it is a GPU."""
     index = device.index if device.type == "cuda" else None
     may_hurry = index is not None and _empty_on_current_gpu is not None
 
-    def allocate(shape: tuple[int, ...], dtype: str) -> tuple[torch.Tensor, int]:
+    def allocate(shape: Shape, strides: Shape, dtype: str) -> tuple[torch.Tensor, int]:
         if may_hurry and torch._C._cuda_getDevice() == index:
-            tensor = _empty_on_current_gpu(shape, _row_major_strides(shape), _DTYPES[dtype])
+            tensor = _empty_on_current_gpu(shape, strides, _DTYPES[dtype])
         else:
             # By keyword, the shape takes a third less time to parse.
             tensor = torch.empty(size=shape, dtype=_DTYPES[dtype], device=device)
