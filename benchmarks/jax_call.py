@@ -3,28 +3,13 @@
 from __future__ import annotations
 
 import os
-import statistics
 import sys
-import time
-from collections.abc import Callable
 
 import torch
-from timing import describe_machine
+from timing import describe_machine, median_milliseconds
 from workloads import WORKLOADS
 
 import kernfold
-
-CALLS = 10
-
-
-def median_milliseconds(call: Callable[[], object], wait: Callable[[object], object]) -> float:
-    """The first batch, which compiles, is left out."""
-    seconds = []
-    for _ in range(8):
-        began = time.perf_counter()
-        wait([call() for _ in range(CALLS)])
-        seconds.append(time.perf_counter() - began)
-    return 1e3 * statistics.median(seconds[1:]) / CALLS
 
 
 def main() -> None:
@@ -39,8 +24,8 @@ def main() -> None:
     tensors = [tensor.cuda() for tensor in workload.make_arguments()]
     arrays = [jax.numpy.asarray(tensor.cpu().numpy()) for tensor in tensors]
     jitted = jax.jit(routine)
-    of_torch = median_milliseconds(lambda: routine(*tensors), lambda _: torch.cuda.synchronize())
-    of_jax = median_milliseconds(lambda: jitted(*arrays), jax.block_until_ready)
+    of_torch = median_milliseconds(lambda: routine(*tensors), "cuda")
+    of_jax = median_milliseconds(lambda: jitted(*arrays), "cuda", wait=jax.block_until_ready)
     difference = abs(jax.device_get(jitted(*arrays)) - routine(*tensors).cpu().numpy()).max()
     print(f"{describe_machine()}; JAX {jax.__version__}")
     print(f"PyTorch {of_torch:.3f} ms, JAX {of_jax:.3f} ms, largest difference {difference:g}")

@@ -13,13 +13,24 @@ from types import ModuleType
 import torch
 
 
-def median_milliseconds(call: Callable[[], object], device: str, batches: int = 7) -> float:
-    """Wall clock around synchronised batches of warm calls, each lasting 20 ms or more."""
+def median_milliseconds(
+    call: Callable[[], object],
+    device: str,
+    batches: int = 7,
+    wait: Callable[[object], object] | None = None,
+) -> float:
+    """Wall clock around synchronised batches of warm calls, each lasting 20 ms or more.
+
+    `wait` takes a batch's last result, for a library whose calls return before they launch.
+    """
 
     def seconds_each(calls: int) -> float:
         began = time.perf_counter()
-        for _ in range(calls):
+        for _ in range(calls - 1):
             call()
+        last = call()
+        if wait:
+            wait(last)
         if device == "cuda":
             torch.cuda.synchronize()
         return (time.perf_counter() - began) / calls

@@ -124,19 +124,27 @@ import sys, torch, kernfold
 from kernfold._core import Step
 from kernfold._options import Options
 from kernfold._torch.launch import launch
+from kernfold.distributed._merging import Merger
 gradient = kernfold.Genred("Sin(x*y)", ["x=Vi(1)", "y=Vj(1)"]).grad("x", "y")._parsed()
-stage = gradient.then(Step.PARTIAL_STAGE, (int(sys.argv[1]),))
-launch(stage, [torch.ones(2, 1)] * 3, Options(), None, torch.device("cpu"))
+number, shards = map(int, sys.argv[1:])
+def run(routine, args):
+    return launch(routine, args, Options(), None, torch.device("cpu"))
+part = run(gradient.then(Step.CHUNK_STAGE, (number,)), [torch.ones(2, 1)] * 3)
+merger = Merger(gradient, number, run)
+for _ in range(shards):
+    merger.add(part)
+if shards:
+    merger.finish()
 """
 
 
 def test_precompile_takes_one_stage_of_a_distributed_call_for_all(node: Node) -> None:
     arguments = ["precompile", "--from-cache", "--arch", "8.6", "--driver", "13.0"]
-    node.python(RUN_STAGE, 0)
+    node.python(RUN_STAGE, 0, 0)
     assert node.json(*arguments)["archs"][0]["compiled"] > 0
     entries = len(node.entries())
-    node.python(RUN_STAGE, 1)
-    assert len(node.entries()) > entries
+    node.python(RUN_STAGE, 1, 3)
+    assert len(node.entries()) > entries + 1
     assert node.json(*arguments)["archs"][0]["compiled"] == 0
 
 

@@ -269,3 +269,11 @@ TEST_CASE("a recipe of the first format version is read, and written the same") 
   CHECK_THROWS_WITH(runtime::recipe_from_json(R"({"version":2})"), says("upgrade kernfold"));
   CHECK_THROWS_WITH(runtime::recipe_from_json(R"({"version":1})"), says("damaged"));
 }
+
+TEST_CASE("a recipe that calls a shard's stage partial_stage is still read") {
+  const runtime::TypedRecipe typed = runtime::recipe_from_json(
+      R"js({"accumulator":null,"aliases":["x=Vi(1)","y=Vj(1)"],"axis":1,"dtype":"float32",)js"
+      R"js("fast_math":true,"formula":"x*y","k":null,"reduction":"Sum","steps":[{"inputs":[0],)js"
+      R"js("kind":"partial_stage","outputs":[]}],"sum_scheme":"auto","version":1,"weight":null})js");
+  CHECK(typed.recipe.steps.at(0).kind == runtime::Step::Kind::ChunkStage);
+}

@@ -58,6 +58,21 @@ def assert_close(actual, expected, tolerance=None):
     torch.testing.assert_close(actual, expected, rtol=0, atol=tolerance * scale, equal_nan=True)
 
 
+def assert_as_accurate_as_direct(actual, exact_terms, direct_terms, what=None):
+    """The rule of docs/accuracy.md, for sums over the second axis of the terms."""
+    actual, exact, direct = actual.double(), exact_terms.sum(1), direct_terms.sum(1).double()
+    is_special = ~exact.isfinite()
+    is_finite = direct.isfinite() & ~is_special
+    torch.testing.assert_close(actual[is_special], exact[is_special], equal_nan=True, msg=what)
+    assert torch.equal(actual.isfinite(), is_finite), what
+
+    def worst(result):
+        errors = (result - exact).abs() / exact_terms.abs().sum(1).clamp(min=1e-300)
+        return float(torch.where(is_finite, errors, 0).max())
+
+    assert worst(actual) <= max(10 * worst(direct), 8 * 2**-23), what
+
+
 def assert_values(actual, expected, tolerance=1e-6):
     """For values written out by hand, in any shape, each to its own relative tolerance."""
     expected = torch.tensor(expected, dtype=torch.float64).flatten()

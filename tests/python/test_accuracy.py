@@ -8,7 +8,17 @@ import math
 
 import pytest
 import torch
-from support import XY, assert_close, assert_values, column, genred, inf, nan, randn
+from support import (
+    XY,
+    assert_as_accurate_as_direct,
+    assert_close,
+    assert_values,
+    column,
+    genred,
+    inf,
+    nan,
+    randn,
+)
 
 ALIASES = ["x=Vi(3)", "y=Vj(3)", "b=Vj(1)", "g=Pm(1)"]
 FORMULAS = {
@@ -56,18 +66,8 @@ def test_awkward_data(device, formula, data):
         return FORMULAS[formula](((x[:, None] - y) ** 2).sum(-1), b.T, g)
 
     exact = terms(*(arg.double() for arg in args))
-    direct = terms(*args).sum(1).double()
-    actual = genred(formula, ALIASES)(*(arg.to(device) for arg in args))[:, 0].cpu().double()
-    is_finite = direct.isfinite() & exact.sum(1).isfinite()
-    is_special = ~exact.sum(1).isfinite()
-    torch.testing.assert_close(actual[is_special], exact.sum(1)[is_special], equal_nan=True)
-    assert torch.equal(actual.isfinite(), is_finite)
-
-    def worst(result):
-        errors = (result - exact.sum(1)).abs() / exact.abs().sum(1).clamp(min=1e-300)
-        return float(torch.where(is_finite, errors, 0).max())
-
-    assert worst(actual) <= max(10 * worst(direct), 8 * 2**-23)
+    actual = genred(formula, ALIASES)(*(arg.to(device) for arg in args))[:, 0].cpu()
+    assert_as_accurate_as_direct(actual, exact, terms(*args))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])

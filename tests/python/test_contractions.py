@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from support import assert_close, genred, inf, nan, randn, ranges_of
+from support import assert_as_accurate_as_direct, assert_close, genred, inf, nan, randn, ranges_of
 from test_accuracy import with_entry
 
 ENGINES = {"newest": {}, "mma.sync": {"newest_capability": 80}, "tiles": {"newest_capability": 70}}
@@ -103,6 +103,20 @@ def test_broadcast_batches_are_packed_a_few_at_a_time(cuda):
     assert_close(actual, torch.exp(-2 * torch.cdist(x.double(), y.double()) ** 2) @ b.double())
 
 
+def test_points_whose_copy_would_fill_the_gpu_are_not_packed(cuda):
+    dim, memory = 256, torch.cuda.get_device_properties(cuda).total_memory
+    _, y, b, g = (arg.to(cuda, torch.float32) for arg in arguments(1, 128, dim, 1))
+    rows = memory // (4 * dim)
+    x = (torch.randn(rows + dim, device=cuda) / math.sqrt(dim)).as_strided((rows, dim), (1, 1))
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    actual = genred("Exp(-g*SqDist(x,y))*b", aliases(dim, 1))(x, y, b, g)
+    assert torch.cuda.max_memory_allocated() - before < memory / 20
+    sample = slice(None, None, rows // 1000)
+    kernel = torch.exp(-2 * distances(x[sample, None].double(), y.double()))
+    assert_close(actual[sample], (kernel * b.double()).sum(1))
+
+
 @pytest.mark.parametrize(
     ("dtype", "tolerance"), [(torch.float32, None), (torch.float16, 1e-3), (torch.bfloat16, 8e-3)]
 )
@@ -182,25 +196,12 @@ DATA = {
 
 @pytest.mark.parametrize("formula", list(TERMS)[:-1])
 def test_awkward_data(cuda, schedule, formula):
-    """The rule of test_accuracy.py, for each component of the result."""
     routine = genred(formula, aliases(40, 20), schedule=schedule)
     for name, make in DATA.items():
         *arrays, g = make(*arguments(200, 1000, 40, 20)[:3])
         args = [a.to(cuda, torch.float32).contiguous() for a in (*arrays, torch.tensor([g]))]
         exact = terms_of(formula, [arg.double() for arg in args])
-        direct = terms_of(formula, args).sum(1).double()
-        actual = routine(*args).double()
-        is_special = ~exact.sum(1).isfinite()
-        is_finite = direct.isfinite() & ~is_special
-        torch.testing.assert_close(
-            actual[is_special], exact.sum(1)[is_special], equal_nan=True, msg=name
-        )
-        assert torch.equal(actual.isfinite(), is_finite), name
-
-        errors = (torch.stack([actual, direct]) - exact.sum(1)).abs()
-        errors = errors / exact.abs().sum(1).clamp(min=1e-300)
-        ours, theirs = torch.where(is_finite, errors, 0).amax((1, 2)).tolist()
-        assert ours <= max(10 * theirs, 8 * 2**-23), name
+        assert_as_accurate_as_direct(routine(*args), exact, terms_of(formula, args), name)
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,11 @@ from ranks import Ranks
 from support import GAUSS, XY, as_tuple, assert_close, column, dense, genred, inf, nan, randn
 
 import kernfold
+from kernfold._core import Step
+from kernfold._options import Options
+from kernfold._torch.launch import launch
 from kernfold.distributed import Genred
+from kernfold.distributed._merging import Merger
 
 
 @pytest.fixture(scope="module")
@@ -125,6 +129,25 @@ def test_a_shard_is_not_rounded_to_the_dtype(ranks, device, reduction, dtype, va
     shards = [(column([1], device, dtype), column(part, device, dtype)) for part in values]
     for (result,) in ranks.results(2, own_results, ("x*y", XY, reduction), {}, shards):
         assert (result.dtype, result.item()) == (dtype, expected)
+
+
+@pytest.mark.parametrize("reduction", ["Sum", "Mean", "LogSumExp", "Prod", "ArgKMin"])
+def test_the_error_does_not_grow_with_the_number_of_shards(device, reduction):
+    """Equal terms all round the same way, so merging them one by one would lose 1e-5."""
+    shards, k = 1000, 40 if "K" in reduction else None
+    x, y = column([1.0001, 0.9999], device), column([1.001, 0.999, 1.002], device)
+    routine = genred("x*y", XY, reduction, opt_arg=k)._parsed()
+
+    def run(routine, args):
+        return launch(routine, args, Options(), None, x.device)
+
+    part = run(routine.then(Step.CHUNK_STAGE, (0,)), [x, y])
+    merger = Merger(routine, 0, run)
+    for shard in reversed(range(shards)):
+        merger.add([t if t.is_floating_point() else t + shard * len(y) for t in part])
+    (actual,) = merger.finish().values()
+    expected = dense("x*y", XY, [x, y.repeat(shards, 1)], reduction, k=k)
+    assert_close(actual, expected, 5e-7)
 
 
 def softmin(routine, x, y, scale):
