@@ -1,6 +1,7 @@
 #include "cuda/binaries.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <set>
 
 #include "base/format.hpp"
@@ -53,6 +54,17 @@ std::optional<Option> option_of(const cache::Labels& labels, const Node& node) {
   return Option{target, *route, *version};
 }
 
+/// An entry's binary holds the images one after the other.
+constexpr const char* first_size_label = "first_image_bytes";
+
+std::optional<Images> images_of(const cache::Entry& entry) {
+  const std::string digits = cache::label(entry.labels, first_size_label);
+  size_t first = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), first);
+  if (first == 0 || first >= entry.binary.size()) return std::nullopt;
+  return Images{entry.binary.substr(0, first), entry.binary.substr(first)};
+}
+
 class Request {
  public:
   Request(const KernelSource& source, const Node& node, const Toolchain& toolchain,
@@ -63,7 +75,7 @@ class Request {
   std::optional<Binary> from_cache(const std::string& prefix, Route worst) {
     for (Cached& cached : suitable_entries(prefix)) {
       if (cached.option.route > worst) break;
-      const auto refusal = load_(cached.binary.image);
+      const auto refusal = load_(cached.binary.images);
       if (!refusal) return std::move(cached.binary);
       refused_keys_.insert(cached.binary.key);
       refusal_ = text("the driver refused the cached kernel {}: {}", cached.binary.key, *refusal);
@@ -74,8 +86,8 @@ class Request {
   Binary from_compiler(const Choice& choice, const std::string& key) const {
     const Nvrtc& nvrtc = *choice.nvrtc;
     const std::string target = choice.option.target.name();
-    cache::Entry entry{source_.labels, source_.text, nvrtc.compile(source_, choice.option.target)};
-    if (const auto refusal = load_(entry.binary)) {
+    Images images = nvrtc.compile(source_, choice.option.target);
+    if (const auto refusal = load_(images)) {
       throw DeviceError(
           text("the driver (CUDA {}) refused a kernel that {} ({}) has just compiled as {} for a "
                "GPU of {}: {}. Update the driver, or name an NVRTC of the driver's version in "
@@ -83,6 +95,8 @@ class Request {
                version_name(node_.driver), nvrtc.name(), nvrtc.path(), target,
                architecture_name(node_.capability), *refusal));
     }
+    cache::Entry entry{source_.labels, source_.text, images[0] + images[1]};
+    entry.labels[first_size_label] = std::to_string(images[0].size());
     entry.labels["arch"] = architecture_name(node_.capability);
     entry.labels["target"] = target;
     entry.labels["compiler"] = nvrtc.name();
@@ -91,7 +105,7 @@ class Request {
     if (!refusal_.empty() && toolchain_.warn) {
       toolchain_.warn("refused kernel", refusal_ + ". It has been compiled again.");
     }
-    return {key, std::move(entry.binary), target, nvrtc.name(), true};
+    return {key, std::move(images), target, nvrtc.name(), true};
   }
 
   [[noreturn]] void fail_for_want_of_nvrtc() const {
@@ -109,8 +123,9 @@ class Request {
       // The source's digest is short, so the text itself has the last word.
       if (!entry || entry->source != source_.text) continue;
       const auto option = option_of(entry->labels, node_);
-      if (!option || (toolchain_.force_ptx && !option->target.ptx)) continue;
-      found.push_back({{key, std::move(entry->binary), option->target.name(),
+      auto images = images_of(*entry);
+      if (!option || !images || (toolchain_.force_ptx && !option->target.ptx)) continue;
+      found.push_back({{key, std::move(*images), option->target.name(),
                         cache::label(entry->labels, "compiler")},
                        *option});
     }
@@ -158,7 +173,7 @@ Binary obtain_binary(const KernelSource& source, const Node& node, const Toolcha
 Binary precompile(const KernelSource& source, int capability, int driver_version,
                   const Toolchain& toolchain) {
   return obtain_binary(source, {capability, driver_version}, toolchain,
-                       [](const std::string&) { return std::nullopt; });
+                       [](const Images&) { return std::nullopt; });
 }
 
 }  // namespace kernfold::cuda

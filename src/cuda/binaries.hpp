@@ -13,15 +13,15 @@ namespace kernfold::cuda {
 
 struct Binary {
   std::string key;
-  std::string image;         ///< A cubin, or PTX with its final NUL.
+  Images images;
   std::string architecture;  ///< "sm_90", "compute_90".
   std::string compiler;      ///< "NVRTC 13.0".
   bool compiled = false;     ///< False if it was found in the cache.
 };
 
-/// Loads an image. Returns the driver's reason if it refuses this image, and throws if it fails
-/// for a reason that another image would not cure.
-using Loader = std::function<std::optional<std::string>(const std::string& image)>;
+/// Loads a binary. Returns the driver's reason if it refuses these images, and throws if it fails
+/// for a reason that others would not cure.
+using Loader = std::function<std::optional<std::string>(const Images&)>;
 
 /// Offers `load` the cached binaries that suit `node`. If it takes none, compiles one, once, and
 /// stores it if it loads. Throws DeviceError if there is no NVRTC to do so or that is refused too.

@@ -33,6 +33,9 @@ constexpr std::string_view packed_cuh =
 constexpr std::string_view packing_cuh =
 #include "packing.cuh.inc"
     ;
+constexpr std::string_view point_cuh =
+#include "point.cuh.inc"
+    ;
 constexpr std::string_view register_tiles_cuh =
 #include "register_tiles.cuh.inc"
     ;
@@ -186,9 +189,10 @@ KernelSource generate_source(const ContractingKernel& kernel, std::optional<int>
   code += printer.function("exponential", "Ports& ports", program.exponential);
   code += gathering(printer);
   code += descriptions(printer, kernel);
-  for (const std::string_view part : {packing_cuh, cursor_cuh, feed_cuh, register_tiles_cuh,
-                                      inner_cuh, outer_cuh, contracting_cuh})
-    code += text("\n{}", part);
+  code += point_cuh;
+  code += only_in(Image::Others, packing_cuh);
+  code += only_in(Image::Reduce, text("{}\n{}\n{}\n{}\n{}\n{}", cursor_cuh, feed_cuh,
+                                      register_tiles_cuh, inner_cuh, outer_cuh, contracting_cuh));
   labels["variant"] = "contracting";
   return {surround(program, kernel.footprint,
                    constants(kernel, newest_capability.value_or(with_warpgroups)), code),

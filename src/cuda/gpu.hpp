@@ -114,8 +114,8 @@ class Gpu {
 
   void create_pool(int device);
   void release(const DeviceBuffer::Held& held) const;
-  std::optional<std::string> load_image(const std::string& image, const KernelSource& source,
-                                        std::vector<void*>& functions) const;
+  std::optional<std::string> load_images(const Images& images, const KernelSource& source,
+                                         std::vector<void*>& functions) const;
   std::string describe(void* function);
 
   GpuInfo info_;

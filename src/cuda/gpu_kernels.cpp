@@ -11,7 +11,7 @@ Module Gpu::load(const KernelSource& source, const Toolchain& toolchain) {
   std::vector<void*> functions;
   const Binary binary =
       obtain_binary(source, {info_.capability, driver().version}, toolchain,
-                    [&](const std::string& image) { return load_image(image, source, functions); });
+                    [&](const Images& images) { return load_images(images, source, functions); });
 
   const std::string formula = cache::label(source.labels, "formula");
   const std::scoped_lock lock(descriptions_mutex_);
@@ -21,28 +21,33 @@ Module Gpu::load(const KernelSource& source, const Toolchain& toolchain) {
   return {functions, binary.compiled, binary.architecture, binary.compiler, binary.key};
 }
 
-std::optional<std::string> Gpu::load_image(const std::string& image, const KernelSource& source,
-                                           std::vector<void*>& functions) const {
+std::optional<std::string> Gpu::load_images(const Images& images, const KernelSource& source,
+                                            std::vector<void*>& functions) const {
   const CurrentContext api(context_, info_.ordinal);
   const RelaxedCapture relaxed;
   std::array<char, 2048> log{};
   std::array options = {JitOption::ErrorLog, JitOption::ErrorLogBytes};
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes numbers in place of pointers.
-  std::array<void*, 2> values = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
-  void* module = nullptr;
-  Status status =
-      api->load_module(&module, image.c_str(), options.size(), options.data(), values.data());
+  std::vector<void*> modules;
+  Status status = Status::Success;
+  for (size_t k = 0; k < images.size() && status == Status::Success; ++k) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver takes numbers in place of pointers.
+    std::array<void*, 2> values = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
+    void* module = nullptr;
+    status =
+        api->load_module(&module, images[k].c_str(), options.size(), options.data(), values.data());
+    if (status == Status::Success) modules.push_back(module);
+  }
   std::string detail = log.data();
 
-  // A driver that loads lazily may refuse the image only when it is asked for a function.
+  // A driver that loads lazily may refuse an image only when it is asked for a function.
   functions.assign(source.entry_points.size(), nullptr);
   for (size_t i = 0; i < functions.size() && status == Status::Success; ++i) {
+    void* const module = i == 0 ? modules.front() : modules.back();
     status = api->module_function(&functions[i], module, source.entry_points[i].c_str());
-    if (status == Status::Success) continue;
-    detail = "looking for " + source.entry_points[i];
-    api->unload_module(module);
+    if (status != Status::Success) detail = "looking for " + source.entry_points[i];
   }
   if (status == Status::Success) return std::nullopt;
+  for (void* const module : modules) api->unload_module(module);
   if (!blames_image(status)) fail(status, "loading a kernel on", info_.ordinal);
   return status_name(driver(), status) + (detail.empty() ? "" : ", " + detail);
 }

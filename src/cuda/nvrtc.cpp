@@ -100,8 +100,20 @@ std::vector<std::string> Nvrtc::options(const Target& target) const {
   return options;
 }
 
-std::string Nvrtc::compile(const KernelSource& source, const Target& target) const {
+Images Nvrtc::compile(const KernelSource& source, const Target& target) const {
   const ExitGate gate;
+  Images images;
+  std::vector<std::function<void()>> works;
+  works.reserve(images.size());
+  for (size_t k = 0; k < images.size(); ++k)
+    works.emplace_back([&, k] { images[k] = compile_image(source, target, image_macros[k]); });
+  // NVRTC recurses deeply, and the caller may be a worker thread with a small stack.
+  run_with_deep_stacks(works);
+  return images;
+}
+
+std::string Nvrtc::compile_image(const KernelSource& source, const Target& target,
+                                 std::string_view macro) const {
   Program program = nullptr;
   check(create_(&program, source.text.c_str(), "kernfold.cu", 0, nullptr, nullptr));
   const std::unique_ptr<Program, int (*)(Program*)> cleanup(&program, destroy_);
@@ -110,12 +122,10 @@ std::string Nvrtc::compile(const KernelSource& source, const Target& target) con
   if (source.uses_warpgroups && target.name() == "sm_90" && version_ >= cuda_version(12, 0))
     std::ranges::replace(owned, std::string("--gpu-architecture=sm_90"),
                          "--gpu-architecture=sm_90a");
+  owned.push_back(text("-D{}", macro));
   std::vector<const char*> arguments(owned.size());
   std::ranges::transform(owned, arguments.begin(), &std::string::c_str);
-  int status = 0;
-  // NVRTC recurses deeply, and the caller may be a worker thread with a small stack.
-  run_with_deep_stack(
-      [&] { status = compile_(program, static_cast<int>(arguments.size()), arguments.data()); });
+  const int status = compile_(program, static_cast<int>(arguments.size()), arguments.data());
   if (status == 0) return fetch(program, target.ptx ? ptx_ : cubin_);
 
   std::string log = fetch(program, log_);

@@ -32,6 +32,10 @@ constexpr std::string_view tiled_cuh =
 
 }  // namespace
 
+std::string only_in(Image image, std::string_view code) {
+  return text("#ifndef {}\n{}#endif\n", image_macros[image == Image::Reduce ? 1 : 0], code);
+}
+
 std::string surround(const plan::Program& program, const Footprint& footprint,
                      std::string_view constants, std::string kernels) {
   const bool merges_quickly =
@@ -52,7 +56,7 @@ std::string surround(const plan::Program& program, const Footprint& footprint,
   if (kernels.find("quick_exp2_64(") != std::string::npos)
     kernels.insert(0, text("{}\n", exp64_cuh));
   return text("{}{}\n{}\n{}\n{}\n{}\n{}", common, constants, numbers_cuh, approximations_cuh,
-              addressing_cuh, kernels, merge_cuh);
+              addressing_cuh, kernels, only_in(Image::Others, merge_cuh));
 }
 
 KernelSource generate_source(const plan::Program& program, const Variant& variant,
@@ -65,7 +69,7 @@ KernelSource generate_source(const plan::Program& program, const Variant& varian
       footprint.hope == Hope::Retried);
   labels["variant"] = text("rows={}", variant.rows_per_thread);
   return {surround(program, footprint, constants,
-                   Printer(program).routines(footprint).append(tiled_cuh)),
+                   Printer(program).routines(footprint) + only_in(Image::Reduce, tiled_cuh)),
           std::move(labels),
           {"kernfold_reduce", "kernfold_merge"}};
 }

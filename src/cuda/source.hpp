@@ -9,6 +9,11 @@
 
 namespace kernfold::cuda {
 
+enum class Image : uint8_t { Reduce, Others };
+
+/// Hides the code from the compile of the other one of the `Images`.
+std::string only_in(Image image, std::string_view code);
+
 /// The entry points are the reduction, then the merge of its parts. `labels` gain the variant.
 KernelSource generate_source(const plan::Program& program, const Variant& variant,
                              cache::Labels labels);

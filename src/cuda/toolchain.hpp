@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "cache/store.hpp"
@@ -23,6 +25,12 @@ struct Toolchain {
   std::vector<std::string> library_folders;
   cache::Warn warn;
 };
+
+/// A source is compiled twice at once, since one thread of NVRTC would take a quarter longer: its
+/// first entry point alone, and all the others. Each image is a cubin, or PTX with its final NUL.
+using Images = std::array<std::string, 2>;
+/// For each image, the macro that removes the other's code.
+inline constexpr std::array<std::string_view, 2> image_macros = {"ONLY_REDUCE", "WITHOUT_REDUCE"};
 
 struct KernelSource {
   std::string text;  ///< C++17 that includes no header.

@@ -26,7 +26,7 @@ constexpr std::array<std::string_view, 4> dtype_names{"float32", "float64", "flo
 constexpr std::array<std::string_view, 4> scheme_names{"auto", "direct_sum", "block_sum",
                                                        "kahan_scheme"};
 constexpr std::array<std::string_view, 2> precision_names{"full", "fast"};
-constexpr std::array<std::string_view, 6> step_names{"reverse",     "forward",       "return_saved",
+constexpr std::array<std::string_view, 6> step_names{"reverse",     "forward",     "return_saved",
                                                      "given_saved", "chunk_stage", "merge_stage"};
 
 template <typename Enum>

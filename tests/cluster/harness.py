@@ -18,6 +18,9 @@ DATA = Path(__file__).parents[1] / "data"
 # The formula that client.cpp calls number 0.
 FORMULA = ("Exp(-SqDist(x,y)*2)", "x=Vi(1)", "y=Vj(1)")
 
+# The modules that one binary is loaded as.
+IMAGES = 2
+
 # The CUDA version that each driver branch supports.
 CUDA_OF = {440: 10020, 470: 11040, 495: 11050, 525: 12000, 580: 13000}
 

@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 
 import pytest
-from harness import Node, built, finish, kernels, warnings
+from harness import IMAGES, Node, built, finish, kernels, warnings
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_a_cut_cubin_never_reaches_the_driver(node: Node) -> None:
     entry.write_bytes(entry.read_bytes()[:-500])
     assert kernels(node.client("gpu=0")) == ["sm_90 compiled"]
     assert kernels(node.client("gpu=0")) == ["sm_90 cached"]
-    assert node.driver_calls("cuModuleLoadDataEx") == ["0 sm_90 13 on sm_90"] * 3
+    assert node.driver_calls("cuModuleLoadDataEx") == ["0 sm_90 13 on sm_90"] * 3 * IMAGES
 
 
 def test_an_open_folder_is_not_used(node: Node) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import pytest
-from harness import Node, kernels, warnings
+from harness import IMAGES, Node, kernels, warnings
 
 # How to break a node, the GPU to ask for, and what the message must say.
 FAILURES: dict[str, tuple[Callable[[Node], Node], int, list[str]]] = {
@@ -128,7 +128,7 @@ def test_a_lost_context_is_not_retried_and_not_blamed_on_the_cache(node: Node) -
         assert "until the process restarts" in message
         assert "KERNFOLD_SYNC=1" in message
     assert host == "right"
-    assert node.driver_calls("cuModuleLoadDataEx")[1:] == ["700"]
+    assert node.driver_calls("cuModuleLoadDataEx")[IMAGES:] == ["700"]
     assert kernels(node.client("device=0")) == ["sm_90 cached"]
 
 

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import FORMULA, Node, built, finish, install_nvrtc, kernels, nvrtc, warnings
+from harness import FORMULA, IMAGES, Node, built, finish, install_nvrtc, kernels, nvrtc, warnings
 
 FUTURE = 130
 
@@ -39,10 +39,11 @@ def test_every_kind_of_node_gets_its_own_binary_from_one_cache(node: Node) -> No
         assert all(run.stderr == "" for run in runs)
 
     for each, (gpu, _, major) in zip(nodes, CLUSTER, strict=False):
-        assert each.driver_calls("cuModuleLoadDataEx") == [f"0 sm_{gpu} {major} on sm_{gpu}"] * 2
+        loads = each.driver_calls("cuModuleLoadDataEx")
+        assert loads == [f"0 sm_{gpu} {major} on sm_{gpu}"] * 2 * IMAGES
     assert [call[:13] for call in nodes[-1].driver_calls("cuModuleLoadDataEx")] == [
         "0 compute_121"
-    ] * 2
+    ] * 2 * IMAGES
     assert len(node.entries()) == len(nodes)
 
 
@@ -50,7 +51,8 @@ def test_two_gpus_in_one_process_each_get_their_own_binary(node: Node) -> None:
     node = node.with_gpus(70, 90, 86)
     run = node.client("gpu=1", "gpu=0", "gpu=1")
     assert kernels(run) == ["sm_90 compiled", "sm_70 compiled"]
-    assert node.driver_calls("cuModuleLoadDataEx") == ["0 sm_90 13 on sm_90", "0 sm_70 12 on sm_70"]
+    loads = node.driver_calls("cuModuleLoadDataEx")
+    assert loads == ["0 sm_90 13 on sm_90"] * IMAGES + ["0 sm_70 12 on sm_70"] * IMAGES
     assert set(node.driver_calls("cuLaunchKernel")) == {"0"}
     assert node.driver_calls("cuDevicePrimaryCtxRetain") == ["0 1", "0 0"]
 
@@ -107,13 +109,24 @@ def test_a_node_without_nvrtc_takes_only_entries_that_suit_it(node: Node) -> Non
     assert all(call.startswith("0 ") for call in node.driver_calls("cuModuleLoadDataEx"))
 
 
-@pytest.mark.parametrize("refusal", ["cuModuleLoadDataEx=209@1", "cuModuleGetFunction=200@1"])
-def test_a_cached_binary_that_is_refused_is_rebuilt(node: Node, refusal: str) -> None:
+@pytest.mark.parametrize(
+    ("refusal", "unloaded"),
+    [
+        ("cuModuleLoadDataEx=209@1", 0),
+        ("cuModuleLoadDataEx=209@2", 1),
+        ("cuModuleGetFunction=200@1", IMAGES),
+        ("cuModuleGetFunction=200@2", IMAGES),
+    ],
+)
+def test_a_cached_binary_that_is_refused_is_rebuilt(
+    node: Node, refusal: str, unloaded: int
+) -> None:
     node.client("gpu=0")
     run = node.having(FAKE_CUDA_FAIL=refusal).client("gpu=0")
     assert kernels(run) == ["sm_90 compiled"]
     [warning] = warnings(run)
     assert "refused the cached kernel" in warning
+    assert len(node.driver_calls("cuModuleUnload")) == unloaded
     assert len(node.entries()) == 1
 
 
@@ -122,7 +135,7 @@ def test_it_is_rebuilt_only_once(node: Node) -> None:
     run = node.having(FAKE_CUDA_FAIL="cuModuleLoadDataEx=209").client("device=0")
     assert "has just compiled as sm_90" in run.stdout
     assert "CUDA_ERROR_NO_BINARY_FOR_GPU" in run.stdout
-    assert node.driver_calls("cuModuleLoadDataEx")[1:] == ["209", "209"]
+    assert node.driver_calls("cuModuleLoadDataEx")[IMAGES:] == ["209", "209"]
 
 
 def test_the_double_refuses_a_binary_for_another_gpu(node: Node) -> None:

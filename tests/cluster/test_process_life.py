@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pytest
-from harness import FORMULA, Node, kernels, warnings
+from harness import FORMULA, IMAGES, Node, kernels, warnings
 
 
 def test_cpu_work_and_precompiling_never_load_the_driver(node: Node) -> None:
@@ -36,7 +36,7 @@ x = numpy.ones((9, 1), "float32")
 kernfold.Genred("x*y", ["x=Vi(1)", "y=Vj(1)"], axis=1)(x, x, backend="GPU")
 """
     node.with_gpus(37, driver=470).having(VIRTUAL_ENV="", KERNFOLD_REQUIRE_GPU=1).python(script)
-    assert node.driver_calls("cuModuleLoadDataEx") == ["0 sm_37 11 on sm_37"]
+    assert node.driver_calls("cuModuleLoadDataEx") == ["0 sm_37 11 on sm_37"] * IMAGES
 
 
 def test_a_child_forked_before_cuda_started_has_both_back_ends(node: Node) -> None:
