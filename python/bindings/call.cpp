@@ -72,9 +72,8 @@ nb::list call_by_plan(const RecentPlan& planned, const std::vector<ArrayView>& v
     return append_new(results, allocate, output);
   });
   nb::list temporaries;
-  void* const workspace = planned.workspace.size() == 0
-                              ? nullptr
-                              : append_new(temporaries, allocate, planned.workspace);
+  void* const workspace =
+      planned.workspace.empty() ? nullptr : append_new(temporaries, allocate, planned.workspace);
   {
     const Unlocked interpreter;
     planned.plan.run(sources, targets, workspace, stream);

@@ -32,7 +32,8 @@ def run(
     for argument in args:
         if isinstance(argument, np.ndarray):
             break
-        if adapter := _torch_adapter(type(argument)):
+        kind: type = type(argument)
+        if adapter := _torch_adapter(kind):
             return adapter(routine, args, options, out, spare_axes, argument)
     if _PLAIN_TYPES.issuperset(map(type, args)):
         return _numpy.run(routine, args, options, out, spare_axes)
