@@ -37,14 +37,22 @@ std::vector<runtime::TypedRecipe> with_all_stages(runtime::TypedRecipe typed) {
   const auto picks_a_stage = [](const runtime::Step& step) {
     return step.kind == Kind::ChunkStage || step.kind == Kind::MergeStage;
   };
-  if (std::erase_if(steps, picks_a_stage) == 0) return {typed};
+  if (std::ranges::none_of(steps, picks_a_stage)) return {typed};
+  const bool evaluates = steps.back().kind == Kind::ChunkStage;
+  std::erase_if(steps, picks_a_stage);
   const auto stages = std::ssize(pruned(build_pipeline(typed.recipe)).stages);
   std::vector<runtime::TypedRecipe> recipes;
+  const auto add = [&](DType dtype, std::initializer_list<runtime::Step> further) {
+    recipes.push_back({typed.recipe, dtype});
+    std::vector<runtime::Step>& all = recipes.back().recipe.steps;
+    all.insert(all.end(), further);
+  };
   for (int number = 0; number < stages; ++number) {
-    recipes.emplace_back(typed).recipe.steps.push_back({Kind::MergeStage, {number}});
-    recipes.emplace_back(typed).recipe.steps.push_back({Kind::ChunkStage, {number}});
-    // Parts are also merged into larger parts.
-    recipes.emplace_back(recipes.back()).recipe.steps.push_back({Kind::MergeStage, {0}});
+    const runtime::Step chunk{Kind::ChunkStage, {number}};
+    if (evaluates) add(typed.dtype, {chunk});
+    // Only shards are merged on a GPU, and always in float64: into a larger part, or the whole.
+    add(DType::Float64, {chunk, {Kind::MergeStage, {0}}});
+    add(DType::Float64, {{Kind::MergeStage, {number}}});
   }
   return recipes;
 }

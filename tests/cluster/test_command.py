@@ -134,7 +134,7 @@ merger = Merger(gradient, number, run)
 for _ in range(shards):
     merger.add(part)
 if shards:
-    merger.finish()
+    merger.finish(torch.float32)
 """
 
 

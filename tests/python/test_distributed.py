@@ -123,17 +123,31 @@ def test_ties_infinities_and_empty_shards_as_in_one_process(ranks, device, reduc
         ("Prod", torch.float32, [[2.0**100] * 2, [2.0**-100] * 2], 1),
         ("Sum", torch.float16, [[60_000] * 2, [-60_000, -60_000, 3]], 3),
         ("Sum", torch.bfloat16, [[256, 1], [-256]], 1),
+        ("Sum", torch.float32, [[1e8], [1], [-1e8], [1]], 2),
+        ("Sum", torch.float32, [[2.0**127]] * 2 + [[-(2.0**127)]] * 2, 0),
+        ("Mean", torch.float32, [[2.0**127]] * 3, 2.0**127),
     ],
 )
 def test_a_shard_is_not_rounded_to_the_dtype(ranks, device, reduction, dtype, values, expected):
     shards = [(column([1], device, dtype), column(part, device, dtype)) for part in values]
-    for (result,) in ranks.results(2, own_results, ("x*y", XY, reduction), {}, shards):
+    for (result,) in ranks.results(len(shards), own_results, ("x*y", XY, reduction), {}, shards):
         assert (result.dtype, result.item()) == (dtype, expected)
+
+
+def gradient_of_a_product(group, shards):
+    y = column(shards[dist.get_rank(group)]).requires_grad_()
+    product = Genred("x*y", XY, "Prod", axis=1, group=group)(column([1]), y)
+    return torch.autograd.grad(product.sum(), y)[0].flatten().tolist()
+
+
+def test_a_product_past_the_range_of_float32_keeps_its_gradient(ranks):
+    first, _ = ranks.results(2, gradient_of_a_product, [[2.0**-100, 2.0**-70], [2]])
+    assert first == [2.0**-68, 2.0**-98]
 
 
 @pytest.mark.parametrize("reduction", ["Sum", "Mean", "LogSumExp", "Prod", "ArgKMin"])
 def test_the_error_does_not_grow_with_the_number_of_shards(device, reduction):
-    """Equal terms all round the same way, so merging them one by one would lose 1e-5."""
+    """Equal terms all round the same way, so merging them in float32 would lose 1e-5."""
     shards, k = 1000, 40 if "K" in reduction else None
     x, y = column([1.0001, 0.9999], device), column([1.001, 0.999, 1.002], device)
     routine = genred("x*y", XY, reduction, opt_arg=k)._parsed()
@@ -145,7 +159,7 @@ def test_the_error_does_not_grow_with_the_number_of_shards(device, reduction):
     merger = Merger(routine, 0, run)
     for shard in reversed(range(shards)):
         merger.add([t if t.is_floating_point() else t + shard * len(y) for t in part])
-    (actual,) = merger.finish().values()
+    (actual,) = merger.finish(x.dtype).values()
     expected = dense("x*y", XY, [x, y.repeat(shards, 1)], reduction, k=k)
     assert_close(actual, expected, 5e-7)
 

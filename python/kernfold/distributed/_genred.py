@@ -16,6 +16,7 @@ from kernfold._options import Options, call_options
 from kernfold._routine import PAIR, Routine, routine_for
 from kernfold._torch import autograd
 from kernfold.distributed import _agreement, _stages
+from kernfold.distributed._merging import converted
 from kernfold.distributed._ring import Ring
 
 
@@ -60,7 +61,8 @@ class Genred(_genred.Genred):
             args = autograd.autocast(args)
             like = _checked(self._parsed(), args)
             # Shards are merged after their results are rounded, so those must lose nothing.
-            wide = torch.promote_types(like.dtype, torch.float32)
+            least = torch.float64 if self.reduction_op == "Prod" else torch.float32
+            wide = torch.promote_types(like.dtype, least)
             tensors = [
                 value.to(wide)
                 if torch.is_tensor(value)
@@ -76,9 +78,7 @@ class Genred(_genred.Genred):
         call = _agreement.Call(ring, facts)
         operator = functools.partial(_stages.run, call, local_options)
         results = autograd.apply(routine, Options(operator=operator), tensors)
-        return [
-            result.to(like.dtype) if result.is_floating_point() else result for result in results
-        ]
+        return converted(results, like.dtype)
 
     def _require_distributable(self) -> None:
         root = routine_for(self._description)

@@ -32,7 +32,7 @@ def run(
     shapes = [tuple(tensor.shape) for tensor in tensors]
     rows = {c: s[-2] for c, s in zip(routine.categories, shapes, strict=True) if c != PARAMETER}
     counts = call.row_counts(_facts_of(routine, shapes), (rows.get(ROWS, 1), rows.get(COLUMNS, 1)))
-    shards = _Shards(call.ring, counts, routine.description.axis, options, tensors[0].device)
+    shards = _Shards(call.ring, counts, routine.description.axis, options, tensors[0])
     slots = dict(zip(routine.core.input_slots(), tensors, strict=True))
     for number, (kept, read) in enumerate(routine.core.stages()):
         slots |= shards.reduce(routine, number, kept, read, slots)
@@ -71,7 +71,7 @@ class _Shards:
     reduced: int
     """The category that the reduction at the root of all derivatives reduces."""
     options: Options
-    device: torch.device
+    like: torch.Tensor
 
     def reduce(
         self,
@@ -112,10 +112,10 @@ class _Shards:
         self.ring.circulate(
             [slots[slot] for slot in sent], lambda rank: [shape_on(rank, s) for s in sent], visit
         )
-        return merger.finish()
+        return merger.finish(self.like.dtype)
 
     def _launch(self, routine: Routine, args: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
-        return launch(routine, args, self.options, None, self.device)
+        return launch(routine, args, self.options, None, self.like.device)
 
 
 def _with_indices_shifted(tensors: Sequence[torch.Tensor], shift: int) -> list[torch.Tensor]:
