@@ -59,12 +59,18 @@ def test_a_producer_that_cannot_be_read_is_explained(monkeypatch):
 
 def test_cupy_arrays_are_reduced_on_the_current_stream(cupy):
     routine, ones = genred("x*y", XY), cupy.ones((200_000, 1), "float32")
-    routine(ones, ones)
     cupy.cuda.Device().synchronize()
+
+    def chain(cap):
+        return routine(cupy.minimum(routine(ones, ones), cap), ones) + 1
+
     with cupy.cuda.Stream(non_blocking=True) as stream:
-        slowly_made = cupy.minimum(routine(ones, ones), 3)
-        result = routine(slowly_made, ones) + 1
-        assert not stream.done
+        chain(2)  # CuPy compiles its own kernels too, for longer than the stream would stay busy
+        stream.synchronize()
+        with torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)):
+            torch.cuda._sleep(2_000_000_000)
+        result = chain(3)
+        assert not stream.done, "a call waited for the GPU"
         stream.synchronize()
     assert (result == 600_001).all()
 
