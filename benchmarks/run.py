@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -18,12 +19,14 @@ Library = ModuleType | None
 
 
 def make_call(library: Library, workload: Workload, arguments: Tensors) -> Callable[..., Tensors]:
+    options: dict[str, Any] = {}
     if library is None:
-        return lambda: [workload.other(*arguments)]
-    if lazy := workload.lazy:
+        routine = workload.other
+    elif lazy := workload.lazy:
         return lambda: [lazy(library.LazyTensor, *arguments)]
-    routine = library.Genred(workload.formula, workload.aliases, axis=1, **workload.options)
-    options: dict[str, Any] = {"backend": "CPU" if workload.device == "cpu" else "auto"}
+    else:
+        routine = library.Genred(workload.formula, workload.aliases, axis=1, **workload.options)
+        options["backend"] = "CPU" if workload.device == "cpu" else "auto"
     if workload.make_ranges:
         options["ranges"] = tuple(array.to(workload.device) for array in workload.make_ranges())
     varied = [arguments[k].requires_grad_() for k in workload.gradients]
@@ -73,8 +76,8 @@ def measure(library: Library, workload: Workload) -> tuple[float, float]:
     call = make_call(library, workload, arguments)
     if not workload.gradients:
         return median_milliseconds(call, workload.device), error
-    routine = library.Genred(workload.formula, workload.aliases, axis=1, **workload.options)
-    upstream = torch.randn_like(routine(*arguments))
+    (result,) = make_call(library, replace(workload, gradients=()), arguments)()
+    upstream = torch.randn_like(result)
     return median_milliseconds(lambda: call(upstream), workload.device), error
 
 

@@ -1,4 +1,4 @@
-"""Times a Gaussian sum on the GPU beside pykeops, over odd sizes and dimensions."""
+"""Times a Gaussian sum on the GPU beside its peers, over odd sizes and dimensions."""
 
 from __future__ import annotations
 
@@ -7,9 +7,14 @@ import csv
 import functools
 import itertools
 import sys
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
 
+import dense_peers
 import torch
+from data import blobs, normal, patches
 from timing import describe_machine, import_pykeops, median_milliseconds
 from workloads import checked_rows, gauss
 
@@ -19,57 +24,118 @@ SIZES = (101, 1_009, 10_007, 100_003, 1_000_003)
 DIMS = (1, 2, 3, 5, 7, 11, 13, 16)
 HIGH_DIMS = (8, 13, 16, 17, 23, 33, 47, 65, 97, 128, 129, 191, 257, 385, 513, 785, 1024)
 HIGH_SHAPES = ((20_011, 20_011), (200_003, 101))
-FIELDS = ("rows", "columns", "dim", "kernfold_ms", "pykeops_ms", "error")
+DATA = {"normal": normal, "blobs": blobs, "patches": patches}
 
 
-def measure(table: Path, most_pairs: float, is_high: bool) -> None:
-    libraries = kernfold, import_pykeops()
-    dims, shapes = (HIGH_DIMS, HIGH_SHAPES) if is_high else (DIMS, itertools.product(SIZES, SIZES))
+class Case(NamedTuple):
+    rows: int
+    columns: int
+    dim: int
+    data: str
+
+
+def cases(is_high: bool) -> Iterator[Case]:
+    if is_high:
+        for dim, shape, data in itertools.product(HIGH_DIMS, HIGH_SHAPES, DATA):
+            yield Case(*shape, dim, data)
+    else:
+        for dim, rows, columns in itertools.product(DIMS, SIZES, SIZES):
+            yield Case(rows, columns, dim, "normal")
+
+
+def measure_case(case: Case, pykeops: ModuleType, is_high: bool) -> dict[str, str]:
+    # Patches are not scaled with D, so the kernel is: it has g = 0.2 for 8 x 8 pixels.
+    g = 12.8 / case.dim if case.data == "patches" else 2
+    workload = gauss(case.rows, case.columns, case.dim, DATA[case.data], g)
+    with torch.device("cuda"):
+        x, *others = workload.make_arguments()
+    routines: dict[str, Callable[..., torch.Tensor]] = {
+        name: library.Genred(workload.formula, workload.aliases, axis=1)
+        for name, library in (("kernfold", kernfold), ("pykeops", pykeops))
+    }
+    if is_high:
+        routines["pytorch"] = dense_peers.gauss
+    sample = checked_rows(case.rows)
+    expected = workload.dense(x[sample].double(), *(a.double() for a in others))
+    error = float((routines["kernfold"](x, *others)[sample] - expected).norm() / expected.norm())
+    times = {
+        f"{name}_ms": median_milliseconds(functools.partial(routine, x, *others), "cuda", batches=1)
+        for name, routine in routines.items()
+    }
+    return {name: f"{time:.3g}" for name, time in times.items()} | {"error": f"{error:.0e}"}
+
+
+def measure(table: Path, chosen: Iterable[Case], is_high: bool) -> None:
+    pykeops = import_pykeops()
     print(describe_machine())
     with table.open("w", newline="", buffering=1) as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(FIELDS)
-        for dim, (rows, columns) in itertools.product(dims, shapes):
-            if rows * columns > most_pairs:
-                continue
-            workload = gauss(rows, columns, dim)
-            with torch.device("cuda"):
-                x, *others = workload.make_arguments()
-            calls = [
-                functools.partial(
-                    library.Genred(workload.formula, workload.aliases, axis=1), x, *others
-                )
-                for library in libraries
-            ]
-            sample = checked_rows(rows)
-            expected = workload.dense(x[sample].double(), *(a.double() for a in others))
-            error = float((calls[0]()[sample] - expected).norm() / expected.norm())
-            times = [f"{median_milliseconds(call, 'cuda', batches=1):.3g}" for call in calls]
-            writer.writerow([rows, columns, dim, *times, f"{error:.0e}"])
+        for number, case in enumerate(chosen):
+            point = case._asdict() | measure_case(case, pykeops, is_high)
+            if number == 0:
+                writer.writerow(point)
+            writer.writerow(point.values())
 
 
-def plot(table: Path, picture: Path, is_high: bool) -> None:
+Times = dict[Case, float]
+
+
+def read_column(table: Path, name: str) -> Times:
+    with table.open() as file:
+        return {
+            Case(int(row["rows"]), int(row["columns"]), int(row["dim"]), row["data"]): float(
+                row[name]
+            )
+            for row in csv.DictReader(file)
+        }
+
+
+def compare(table: Path, is_high: bool) -> dict[str, Times]:
+    """Our times and their ratios to others, by the label of each."""
+    ours = read_column(table, "kernfold_ms")
+    curves = {"kernfold, ms": ours}
+    for peer in ("pykeops", "PyTorch") if is_high else ("pykeops",):
+        theirs = read_column(table, f"{peer.lower()}_ms")
+        curves[f"times faster than {peer}"] = {case: theirs[case] / ours[case] for case in ours}
+    if is_high:
+        curves["time over that on noise"] = {
+            case: ours[case] / ours[case._replace(data="normal")] for case in ours
+        }
+    return curves
+
+
+def plot(curves: dict[str, Times], picture: Path, is_high: bool) -> None:
     import matplotlib.pyplot as plt
 
-    with table.open() as file:
-        points = [{name: float(row[name]) for name in FIELDS} for row in csv.DictReader(file)]
-    pairs = [point["rows"] * point["columns"] for point in points]
-    dims = [point["dim"] for point in points]
-    by_pairs, by_dim = (pairs, "pairs, M times N"), (dims, "D")
-    (across, name), (colours, legend) = (by_dim, by_pairs) if is_high else (by_pairs, by_dim)
-    ours = [point["kernfold_ms"] for point in points]
-    gains = [point["pykeops_ms"] / point["kernfold_ms"] for point in points]
-    figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
-    for axis, values, label in zip(
-        axes, (ours, gains), ("kernfold, ms", "times faster than pykeops"), strict=True
-    ):
-        dots = axis.scatter(across, values, c=colours, s=12, cmap="copper")
-        axis.set(xscale="log", yscale="log", xlabel=name, ylabel=label)
-    axes[1].axhline(1, color="grey", linewidth=1)
-    figure.colorbar(dots, label=legend)
+    figure, axes = plt.subplots(
+        len(curves) // 2, 2, figsize=(9, 1.8 * len(curves)), layout="constrained"
+    )
+    for number, (axis, (label, values)) in enumerate(zip(axes.flat, curves.items(), strict=True)):
+        axis.set(xscale="log", yscale="log", ylabel=label)
+        axis.set_xlabel("D" if is_high else "pairs, M times N")
+        if number > 0:
+            axis.axhline(1, color="grey", linewidth=1)
+        if not is_high:
+            pairs, dims = zip(
+                *((case.rows * case.columns, case.dim) for case in values), strict=True
+            )
+            dots = axis.scatter(pairs, list(values.values()), c=dims, s=12, cmap="copper")
+            continue
+        for (colour, data), (dashes, shape) in itertools.product(
+            enumerate(DATA), zip(("-", "--"), HIGH_SHAPES, strict=True)
+        ):
+            line = [case for case in values if case[:2] == shape and case.data == data]
+            axis.plot(
+                [case.dim for case in line],
+                [values[case] for case in line],
+                f"C{colour}.{dashes}",
+                label="{}, {:,} x {:,}".format(data, *shape),
+            )
+    if is_high:
+        axes.flat[0].legend(fontsize="small")
+    else:
+        figure.colorbar(dots, label="D")
     figure.savefig(picture, dpi=90)
-    worst = max(point["error"] for point in points)
-    print(f"{len(points)} points, {min(gains):.2f} to {max(gains):.0f} times faster; error {worst}")
 
 
 def main() -> None:
@@ -78,15 +144,25 @@ def main() -> None:
     parser.add_argument("--picture", type=Path, help="where to plot them")
     parser.add_argument("--plot-only", action="store_true", help="read the table; time nothing")
     parser.add_argument("--most-pairs", type=float, default=float("inf"))
-    parser.add_argument("--high", action="store_true", help="D from 8 to 1,024, for two shapes")
+    parser.add_argument(
+        "--high",
+        action="store_true",
+        help="D from 8 to 1,024, for two shapes and three kinds of data, beside PyTorch too",
+    )
     options = parser.parse_args()
     if not options.plot_only:
         if not torch.cuda.is_available():
             print("The sweep needs a GPU.", file=sys.stderr)
             return
-        measure(options.table, options.most_pairs, options.high)
+        chosen = [c for c in cases(options.high) if c.rows * c.columns <= options.most_pairs]
+        measure(options.table, chosen, options.high)
+    curves = compare(options.table, options.high)
+    errors = read_column(options.table, "error").values()
+    print(f"{len(errors)} points, with errors of at most {max(errors)}")
+    for label, values in curves.items():
+        print(f"{label}: {min(values.values()):.3g} to {max(values.values()):.3g}")
     if options.picture:
-        plot(options.table, options.picture, options.high)
+        plot(curves, options.picture, options.high)
 
 
 if __name__ == "__main__":

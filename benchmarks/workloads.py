@@ -167,6 +167,14 @@ def knn_beside_topk(
     return knn(rows, columns, dim, k, points, other=functools.partial(dense_peers.k_nearest, k=k))
 
 
+def kmin(count: int, dim: int, k: int = 10, **settings: Any) -> Workload:
+    return replace(
+        knn(count, count, dim, k, **settings),
+        dense=lambda x, y: squared_distances(x, y).topk(k, largest=False).values,
+        options={"reduction_op": "KMin", "opt_arg": k},
+    )
+
+
 def kmeans(rows: int, centroids: int, dim: int, points: Points = normal) -> Workload:
     nearest = knn(rows, centroids, dim, 1, points, other=dense_peers.nearest)
     return replace(nearest, options={"reduction_op": "ArgMin"})
@@ -270,6 +278,9 @@ WORKLOADS = {
     "kmeans-10": kmeans(1_000_000, 10, 128),
     "gauss64-f64": gauss(30_000, 30_000, 64, dtype=torch.float64, other=dense_peers.gauss),
     "gauss784-f64": gauss(20_000, 20_000, 784, dtype=torch.float64, other=dense_peers.gauss),
+    "kmin128-grad": kmin(50_000, 128, gradients=(0, 1)),
+    "attention-f32-grad": attention(32_000, 64, gradients=(0, 1, 2)),
+    "attention-bf16-grad": attention(32_000, 64, gradients=(0, 1, 2), dtype=torch.bfloat16),
     "cpu-gauss3": gauss(20_000, 20_000, device="cpu"),
     "cpu-lse3": lse(20_000, 20_000, device="cpu"),
     "cpu-knn64": knn(5_000, 20_000, 64, device="cpu"),
