@@ -98,7 +98,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"among {', '.join(CASES)}")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--points", type=float, nargs="+", default=[2e5], help="on each side")
+    parser.add_argument(
+        "--points", type=float, nargs="+", help="on each side: 1e6 on a GPU, or else 2e5"
+    )
     parser.add_argument(
         "--tolerances", type=float, nargs="+", default=[1e-3, 1e-5], help="0: exact"
     )
@@ -110,14 +112,13 @@ def main() -> None:
     print("| Row | Points | Tolerance | ms | Error |\n" + "|---" * 5 + "|")
     curves: dict[str, list[tuple[float, float]]] = {}
     for name in options.rows or CASES:
-        for count in map(int, options.points):
+        for count in map(int, options.points or [2e5 if options.device == "cpu" else 1e6]):
             run = partial(measure, CASES[name], count, device=options.device)
             for tolerance in sorted(options.tolerances, reverse=True):
                 time, error = run(tolerance)
                 curves.setdefault(f"{name}, {count:,} points", []).append((time, error))
-                print(
-                    f"| {name} | {count:,} | {tolerance:g} | {time:.0f} | {error:.0e} |", flush=True
-                )
+                shown = f"{time:.0f}" if time >= 100 else f"{time:.1f}"
+                print(f"| {name} | {count:,} | {tolerance:g} | {shown} | {error:.0e} |", flush=True)
     if options.picture:
         plot(curves, describe_machine(), options.picture)
 

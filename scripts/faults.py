@@ -132,4 +132,18 @@ add("picked.cuh", 90, "skipping",
     ("a column that two components picked counts twice",
      "if (is_new) visit", "if (column >= 0) visit"),
     ("a row that two components picked counts twice", "if (column != last) visit", "visit"))
+add("far_ends.cuh", 90, "far_field",
+    ("an operator's lists outlive its points", "if (differs) far.gates[1] = 1;", ""))
+add("far_tree.cuh", 90, "far_field",
+    ("a box is as wide as its first child", "children[1].high[axis]);", "children[0].high[axis]);"))
+add("far_search.cuh", 90, "far_field",
+    ("the open boxes are read before they are written",
+     "if (found.open == 0) break;\n    __syncthreads();", "if (found.open == 0) break;"))
+add("far_pairs.cuh", 90, "far_field",
+    ("a tile's spare places keep their charges", "place < count ? value : 0", "value"))
+add("far_grids.cuh", 90, "far_field",
+    ("a node forgets its parent's field", "inherited = fields_of(far, parent);", ""))
+add("far_check.cuh", 90, "far_field",
+    ("a total is judged like its rows", "if (added_over_rows[sum])", "if (false)"),
+    ("any attempt is kept", "if (error <= far.tolerance) {", "if (true) {"))
 # fmt: on

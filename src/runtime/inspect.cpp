@@ -43,7 +43,7 @@ std::string explain_skipping(const ir::KernelSpec& spec) {
 }
 
 std::string explain_far_field(const ir::KernelSpec& spec) {
-  const auto built = ir::build_far_field(spec);
+  const auto built = ir::build_far_field(spec, ir::Summing::AllFields);
   const auto* const far = std::get_if<ir::FarField>(&built);
   if (far == nullptr) return "no: " + std::get<std::string>(built);
   return text("{} kernel(s) of {} coordinate(s), from {} charge(s) to {} field(s){}", far->kernels,

@@ -57,6 +57,8 @@ bool is_outrun_by_the_cpu(const Call& call, const CallPlan& plan, Device device)
 
 bool is_long(const Call& call, const CallPlan& plan, Device device) {
   constexpr double most_seconds = 1;
+  // Chunks are summed exactly, which takes far longer.
+  if (call.computation().recipe().tolerance.value_or(0) > 0) return false;
   return seconds_on(device, call, plan) > most_seconds;
 }
 

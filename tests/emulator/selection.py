@@ -17,6 +17,9 @@ IMPOSSIBLE = [
 ONE_IN = {
     r"tests/(drop_in|lazy|package|pytorch)/|test_long_vectors|same_inputs_give_the_same": None,
     r"\[(mma\.sync|tiles)": None,  # sm_80 and sm_70 run these engines
+    # Each formula's far field takes seconds to build. These few share their trees' kernels.
+    r"test_far_field.py::test_(?!coulomb.*2-|awkward_w|results_whose|nans.*0-nan|an_oper|the_same"
+    r"|a_parameters|weights_that.*True)": None,
     r"test_random_formula": 10,
     r"test_operators.py|test_second_derivatives|test_softmax_weights_add_up": 5,
     r"(test_singularities|test_extreme_values)\.py": 4,

@@ -82,6 +82,18 @@ def test_skipping_and_picked_pairs_compile(words, node, tmp_path):
     precompile(tmp_path, formula, "x=Vi(3)", "y=Vj(3)", *options, *flags, KERNFOLD_SKIP="1")
 
 
+@pytest.mark.parametrize(
+    ("words", "node"),
+    [
+        ("Rsqrt(SqDist(x,y))*b x=Vi(3) y=Vj(3) b=Vj(1)", NODES[0]),
+        ("Exp(-SqDist(x,y))*b x=Vi(1) y=Vj(1) b=Vj(3) --dtype=float64", NODES[2]),
+    ],
+)
+def test_far_fields_compile(words, node, tmp_path):
+    flags = [f"--arch={node[0]}", f"--driver={node[1]}", "--tolerance=1e-3", "--no-gradients"]
+    precompile(tmp_path, *words.split(), *flags)
+
+
 def test_a_long_chain_of_shared_values_compiles(tmp_path):
     words = ["Max(x-y)", "x=Vi(64)", "y=Vj(64)", "--no-gradients", "--arch=sm_90", "--driver=13.0"]
     precompile(tmp_path, *words)

@@ -19,6 +19,13 @@ Table::Table(Gpu& gpu, std::initializer_list<std::span<const std::byte>> parts) 
   gpu.synchronize(gpu.table_stream_);
 }
 
+Table::Table(Gpu& gpu, size_t bytes) : gpu_(gpu) {
+  gpu.reclaim();
+  const RelaxedCapture relaxed;
+  memory_ = gpu.allocate(bytes, gpu.table_stream_);
+  gpu.synchronize(gpu.table_stream_);
+}
+
 Table::~Table() {
   if (forked_after_start()) return;
   gpu_.retire({std::move(memory_), std::move(uses_)});

@@ -14,6 +14,8 @@ class Table {
  public:
   /// The parts lie end to end, and are complete on return.
   Table(Gpu& gpu, std::initializer_list<std::span<const std::byte>> parts);
+  /// Memory that the work of one stream fills.
+  Table(Gpu& gpu, size_t bytes);
   Table(const Table&) = delete;
   Table& operator=(const Table&) = delete;
   ~Table();

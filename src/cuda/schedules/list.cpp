@@ -3,6 +3,7 @@
 #include <array>
 
 #include "cuda/schedules/contraction/schedule.hpp"
+#include "cuda/schedules/far_field/schedule.hpp"
 #include "cuda/schedules/neighbours/schedule.hpp"
 #include "cuda/schedules/picked/schedule.hpp"
 #include "cuda/schedules/skinny/schedule.hpp"
@@ -14,6 +15,7 @@ namespace kernfold::cuda {
 std::span<const plan::MakeSchedule> schedules() {
   static constexpr auto list = std::to_array<plan::MakeSchedule>({
       make_picked,
+      make_far_field,
       make_skipping,
       make_neighbours,
       make_skinny,

@@ -42,7 +42,27 @@ void add_ends(const KernelSpec& spec, ProgramBuilder& builder, FarField& far) {
   far.ends = finished(builder, reducers, group);
 }
 
-FarField assemble(const KernelSpec& spec) {
+void add_groups(const Kernels& kernels, DType real, Summing summing, FarField& far) {
+  constexpr int most_fields = 16;
+  constexpr size_t enough_charges = 24;
+  Numbering<std::vector<FarField::Product>> shapes;
+  for (auto product = far.products.begin(); product != far.products.end();) {
+    const int first = product->field;
+    Numbering<int> charges;
+    std::vector<FarField::Product> shape;
+    const auto is_full = [&] {
+      const int field = product->field - first;
+      return summing == Summing::InGroups && !shape.empty() && field != shape.back().field &&
+             (field == most_fields || charges.keys.size() >= enough_charges);
+    };
+    for (; product != far.products.end() && !is_full(); ++product)
+      shape.push_back({product->field - first, product->kernel, charges(product->charge)});
+    far.groups.push_back({shapes(shape), first, charges.keys});
+  }
+  for (const auto& shape : shapes.keys) far.shapes.push_back(sum_fields(kernels, real, shape));
+}
+
+FarField assemble(const KernelSpec& spec, Summing summing) {
   constexpr int64_t longest_vector = 4096;
   constexpr size_t most_kernels = 48;
   ProgramBuilder builder(spec, longest_vector);
@@ -97,7 +117,7 @@ FarField assemble(const KernelSpec& spec) {
   for (const Scalar parameter : expressions.parameters())
     far.parameters.push_back(builder.keep(parameter, Level::Parameters));
 
-  add_field_sums(expressions, spec.numerics.computed(), far);
+  add_groups(expressions, spec.numerics.computed(), summing, far);
   add_probe(expressions, spec.numerics.computed(), far);
   add_ends(spec, builder, far);
   return far;
@@ -105,14 +125,14 @@ FarField assemble(const KernelSpec& spec) {
 
 }  // namespace
 
-std::variant<FarField, std::string> build_far_field(KernelSpec spec) {
+std::variant<FarField, std::string> build_far_field(KernelSpec spec, Summing summing) {
   if (!spec.reduces || spec.root->family != formulas::Family::Sum) return "it is no sum";
   spec.numerics.scheme = SumScheme::Block;
   spec.numerics.sums_in_float64 = false;
   const DefaultArithmetic for_folding_constants;
   try {
     FarField far;
-    run_with_deep_stack([&] { far = assemble(spec); });
+    run_with_deep_stack([&] { far = assemble(spec, summing); });
     return far;
   } catch (const FormulaError& reason) {
     return reason.what();

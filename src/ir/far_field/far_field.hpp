@@ -12,8 +12,19 @@
 
 namespace kernfold::ir {
 
-/// The inputs of FarField::fields and FarField::probe, which are also their first arrays.
+/// The inputs of FieldSums and FarField::probe, which are also their first arrays.
 enum FarInput : uint8_t { OfParameters, OfRow, OfColumn };
+
+/// A GPU's thread holds its fields in registers, and so sums a group of them at a time.
+enum class Summing : uint8_t { AllFields, InGroups };
+
+/// Takes the parameters, a row's coordinates, and a column's coordinates and charges.
+struct FieldSums {
+  Program program;
+  int totals = -1;
+  int fields = 0;
+  int charges = 0;
+};
 
 struct FarField {
   /// A result of the kernel. `totals` and `count` are its State arrays in `ends`.
@@ -34,6 +45,14 @@ struct FarField {
     int field = 0;
     int kernel = 0;
     int charge = 0;
+
+    auto operator<=>(const Product&) const = default;
+  };
+  /// Consecutive fields. Groups whose products have the same shape share their code.
+  struct Group {
+    int shape = 0;
+    int first_field = 0;
+    std::vector<int> charges;
   };
 
   /// The whole sum as it was written, which reads the call's inputs and finishes its results.
@@ -49,9 +68,9 @@ struct FarField {
   std::vector<Field> fields;
   std::vector<Product> products;
 
-  /// Takes the parameters, a row's coordinates, and a column's coordinates and charges.
-  Program field_sums;
-  int field_totals = -1;
+  /// With Summing::AllFields there is one of each, which takes all the charges in their order.
+  std::vector<Group> groups;
+  std::vector<FieldSums> shapes;
 
   /// Measures how well the kernels are interpolated along one line through one of two boxes.
   ///
@@ -69,6 +88,6 @@ struct FarField {
 };
 
 /// The code, or in words why there is none.
-std::variant<FarField, std::string> build_far_field(KernelSpec spec);
+std::variant<FarField, std::string> build_far_field(KernelSpec spec, Summing summing);
 
 }  // namespace kernfold::ir

@@ -139,12 +139,14 @@ std::vector<Scalar> Kernels::parameters() const {
   return found;
 }
 
-void add_field_sums(const Kernels& kernels, DType real, FarField& far) {
+FieldSums sum_fields(const Kernels& kernels, DType real, std::vector<FarField::Product> products) {
   constexpr int64_t unroll_limit = 24;
+  const int64_t coordinates = std::ssize(kernels.axes);
+  const int fields = std::ranges::max(products, {}, &FarField::Product::field).field + 1;
+  const int charges = std::ranges::max(products, {}, &FarField::Product::charge).charge + 1;
   const KernelSpec spec =
-      spec_of(real, std::ssize(far.parameters), far.coordinates, std::ssize(far.sides[1]));
+      spec_of(real, std::ssize(kernels.parameters()), coordinates, coordinates + charges);
   ProgramBuilder builder(spec, unroll_limit);
-  const int64_t fields = std::ssize(far.fields);
   const int totals = builder.add_array({Scope::Row, Role::State, spec.numerics.real(), fields});
   const int of_tile = builder.add_array({Scope::Row, Role::Value, spec.numerics.real(), fields});
   const Scalar zero = builder.pool().constant(spec.numerics.real(), 0);
@@ -158,13 +160,12 @@ void add_field_sums(const Kernels& kernels, DType real, FarField& far) {
   });
 
   Points at;
-  for (int64_t axis = 0; axis < far.coordinates; ++axis) {
+  for (int64_t axis = 0; axis < coordinates; ++axis) {
     at[0].push_back(read(builder, OfRow, axis));
     at[1].push_back(read(builder, OfColumn, axis));
   }
   const std::vector<Scalar> values = evaluate(kernels, builder, at);
   // Wide weights give runs of products, which become loops.
-  std::vector<FarField::Product> products = far.products;
   const auto key = [](const FarField::Product& product) {
     return std::array{product.kernel, product.field - product.charge, product.charge};
   };
@@ -175,14 +176,13 @@ void add_field_sums(const Kernels& kernels, DType real, FarField& far) {
            key(first[count]) == key({first->field + count, first->kernel, first->charge + count}))
       ++count;
     builder.update.each(count, [&](const Index& k) {
-      const Scalar charge = read(builder, OfColumn, k + (far.coordinates + first->charge));
+      const Scalar charge = read(builder, OfColumn, k + (coordinates + first->charge));
       const Scalar so_far = builder.update.load(of_tile, k + first->field);
       builder.update.store(of_tile, k + first->field, so_far + values[first->kernel] * charge);
     });
     first += count;
   }
-  far.field_totals = totals;
-  far.field_sums = finished(builder, {}, 1);
+  return {finished(builder, {}, 1), totals, fields, charges};
 }
 
 void add_probe(const Kernels& kernels, DType real, FarField& far) {

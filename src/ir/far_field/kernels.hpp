@@ -19,7 +19,8 @@ struct Kernels {
   std::vector<Scalar> parameters() const;
 };
 
-void add_field_sums(const Kernels& kernels, DType real, FarField& far);
+/// The products number their fields and their charges from 0.
+FieldSums sum_fields(const Kernels& kernels, DType real, std::vector<FarField::Product> products);
 void add_probe(const Kernels& kernels, DType real, FarField& far);
 
 }  // namespace kernfold::ir

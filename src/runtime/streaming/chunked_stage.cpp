@@ -59,6 +59,8 @@ plan::Problem ChunkedStage::problem_of(const Chunk& chunk) const {
                         .columns = chunk.columns,
                         .numbers = problem_.numbers,
                         .contracts_directly = problem_.contracts_directly,
+                        // As in a batch, the chunks' results may be added up and cancel.
+                        .is_added_over_batch = true,
                         .elements = chunk.elements,
                         .destination = {.row = 1},
                         .most_state_bytes = most_state_bytes_};

@@ -28,7 +28,8 @@ int64_t leaf_of(const FarCall& call, const Goal& goal, int order) {
 
 void search(const FarCall& call, int64_t batch, const Weights& weights, const Goal& goal,
             FarOperator& map, std::vector<double>& values) {
-  constexpr int most_attempts = 4;
+  namespace rules = plan::far;
+  const rules::OrderRule order_for(call.far.coordinates);
   const plan::Problem& problem = call.launcher.problem();
   const FarSums sums(call, map.geometry, map.trees, weights);
   // The formula as it was written also shows what separating it lost, to cancellation or to
@@ -40,20 +41,19 @@ void search(const FarCall& call, int64_t batch, const Weights& weights, const Go
   double budget = goal.budget - cost_to_start(call.far, problem);
   double aim = goal.tolerance;
   double last_error = INFINITY;
-  double largest_share = 1.0 / 16;
+  double largest_share = rules::largest_share;
   int raised = 0;
   map.outcome = "it would save too little";
-  for (int attempt = 1; attempt <= most_attempts; ++attempt) {
-    const int order = std::min(highest_order, order_for(aim, call.far.coordinates) + raised);
+  for (int attempt = 1; attempt <= rules::most_attempts; ++attempt) {
+    const int order = std::min(highest_order, order_for(aim) + raised);
     double left = budget - cost_of_attempt(call.far, problem, order);
     if (!(left > 0)) return;
     const double before = left;
     std::optional<Interactions> interactions = find_interactions(
         call, map.geometry, map.trees, sensitivities,
-        {order, leaf_of(call, goal, order), allowance_for(aim), largest_share}, left);
+        {order, leaf_of(call, goal, order), rules::allowance * aim, largest_share}, left);
     if (!interactions) {
-      // A kernel that oscillates needs enough nodes to a wave before any grid serves.
-      raised += 3;
+      raised += rules::raise;
       budget -= before - left;
       continue;
     }
@@ -75,9 +75,10 @@ void search(const FarCall& call, int64_t batch, const Weights& weights, const Go
     // What the probes do not see, no smaller allowance mends.
     if (!(errors.of_rows < last_error / 2)) return;
     last_error = errors.of_rows;
-    // A total is first judged by a loose bound, and then by the next attempt's difference.
     const bool awaits_another = coarser.empty() && errors.of_rows <= goal.tolerance;
-    aim *= awaits_another ? 0.1 : std::clamp(goal.tolerance / error / 2, 0.02, 0.3);
+    aim *= awaits_another
+               ? rules::aim_for_a_total
+               : std::clamp(goal.tolerance / error / 2, rules::least_aim, rules::greatest_aim);
     largest_share /= 4;
   }
 }
@@ -88,7 +89,7 @@ FarOperator find_operator(const FarCall& call, int64_t batch, Geometry geometry,
                           const Weights& weights, const Goal& goal, std::vector<double>& sums) {
   const auto tree_of = [&](int side) {
     return BoxTree(call, geometry.points[side], geometry.scales,
-                   leaf_of(call, goal, order_for(goal.tolerance, call.far.coordinates)));
+                   leaf_of(call, goal, plan::far::OrderRule(call.far.coordinates)(goal.tolerance)));
   };
   BoxTree rows = tree_of(0);
   BoxTree columns = geometry.points[0] == geometry.points[1] ? rows : tree_of(1);

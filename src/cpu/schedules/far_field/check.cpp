@@ -77,8 +77,8 @@ Check::Check(const FarCall& call, const Trees& trees, const Weights& weights, Su
 
 Check::Sample Check::draw(const std::vector<double>& importance, double phase) const {
   // One from each of equal stretches of the tree's order, which covers the whole cloud.
-  const double even = 0.25 / static_cast<double>(importance.size());
-  const double stretch = (total_of(importance) + 0.25) / sampled_rows;
+  const double even = plan::far::even_share / static_cast<double>(importance.size());
+  const double stretch = (total_of(importance) + plan::far::even_share) / sampled_rows;
   Sample sample;
   double passed = 0;
   for (size_t place = 0; place < importance.size(); ++place) {
@@ -165,7 +165,7 @@ double Check::error_of_total(const ir::FarField::Sum& sum, Square error,
                              std::span<const double> coarser) const {
   // Neighbouring rows have like errors, so those add up faster than random ones would. The changes
   // in whole regions show by how much, even if the regions happen to cancel.
-  constexpr size_t regions = 64;
+  constexpr size_t regions = plan::far::regions;
   const std::vector<BoxTree::Point>& rows = trees_[0].points;
   Square size = 0;
   Square change = 0;
@@ -198,14 +198,13 @@ Check::Errors Check::errors_of(std::span<const double> values, std::span<const d
   }
   if (!std::isfinite(std::reduce(norms.begin(), norms.end()))) return {not_a_number};
 
-  constexpr double margin = 2;
   const std::array sampled{
       squared_norms(first_, values),
       squared_norms(draw(suspicion(values, norms, interactions), 0.25), values)};
   Errors worst;
   for (size_t sum = 0; sum < norms.size(); ++sum) {
     if (std::isnan(sampled[0][sum] + sampled[1][sum])) return {not_a_number};
-    const Square error = square(margin) * std::max(sampled[0][sum], sampled[1][sum]);
+    const Square error = square(plan::far::margin) * std::max(sampled[0][sum], sampled[1][sum]);
     worst.of_rows = std::max(worst.of_rows, std::sqrt(ratio(error, norms[sum])));
     if (!far_.sums[sum].is_added_over_rows) continue;
     worst.of_totals =

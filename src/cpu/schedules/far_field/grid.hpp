@@ -4,10 +4,11 @@
 #pragma once
 
 #include "cpu/schedules/far_field/tree.hpp"
+#include "plan/far_field.hpp"
 
 namespace kernfold::cpu {
 
-constexpr int highest_order = 20;
+using plan::far::highest_order;
 
 /// The `order` nodes from -1 to 1.
 std::span<const double> chebyshev_nodes(int order);

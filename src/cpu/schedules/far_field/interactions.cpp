@@ -146,9 +146,8 @@ class Search {
     const std::array nodes{row, column};
     const auto fails = [&](int side) { return !(errors[side] <= limit_for(row, column)); };
     const auto splits = [&](int side) {
-      constexpr double clearly = 1.25;
       const auto size = [&](int of) { return trees_[of].nodes[nodes[of]].size; };
-      const bool yields = fails(1 - side) && size(1 - side) > clearly * size(side);
+      const bool yields = fails(1 - side) && size(1 - side) > plan::far::clearly * size(side);
       return fails(side) && !yields;
     };
     if (splits(1)) {

@@ -16,7 +16,7 @@ FarCode::FarCode(const ir::Program& program, const Target& target, plan::Labels 
 FarKernel::FarKernel(const ir::FarField& far, const Target& target, const plan::Labels& labels)
     : far(far),
       ends(far.ends, target, labels, "ends"),
-      field_sums(far.field_sums, target, labels, "fields"),
+      field_sums(far.shapes.front().program, target, labels, "fields"),
       probe(far.probe, target, labels, "probe") {}
 
 std::vector<std::byte> Loaded::parameters(std::span<const double> values) const {

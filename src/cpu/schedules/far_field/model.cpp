@@ -1,9 +1,6 @@
 #include "cpu/schedules/far_field/model.hpp"
 
 #include <cmath>
-#include <limits>
-
-#include "cpu/schedules/far_field/grid.hpp"
 
 namespace kernfold::cpu {
 namespace {
@@ -13,31 +10,18 @@ double points_of(const plan::Problem& problem) {
 }
 
 double cost_of_sample(const ir::FarField& far, const plan::Problem& problem) {
-  return static_cast<double>(sampled_rows * problem.columns) * far.field_sums.pair_cost;
+  return static_cast<double>(sampled_rows * problem.columns) * far.shapes.front().program.pair_cost;
 }
 
 }  // namespace
-
-double epsilon_of(bool is_double) {
-  return is_double ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
-}
-
-int order_for(double tolerance, int coordinates) {
-  // With fewer axes a grid is cheap, and finer ones let boxes be closer.
-  const double digits = -std::log10(tolerance);
-  const double order = coordinates == 3 ? digits + 2 : 1.25 * digits + 4 - coordinates;
-  return static_cast<int>(std::clamp<double>(std::round(order), 3, highest_order));
-}
 
 int64_t leaf_for(int order, int coordinates) {
   return std::max<int64_t>(48, std::llround(1.5 * std::pow(order, coordinates)));
 }
 
-double allowance_for(double tolerance) { return tolerance / 2; }
-
 double pair_cost(const ir::FarField& far, int64_t leaf) {
   constexpr double of_a_call = 40;
-  return far.field_sums.pair_cost + of_a_call / static_cast<double>(leaf);
+  return far.shapes.front().program.pair_cost + of_a_call / static_cast<double>(leaf);
 }
 
 double cost_to_start(const ir::FarField& far, const plan::Problem& problem) {
@@ -56,7 +40,7 @@ double cost_of_attempt(const ir::FarField& far, const plan::Problem& problem, in
 }
 
 double usual_cost(const ir::FarField& far, const plan::Problem& problem, double tolerance) {
-  const int order = order_for(tolerance, far.coordinates);
+  const int order = plan::far::OrderRule(far.coordinates)(tolerance);
   const int64_t leaf = leaf_for(order, far.coordinates);
   return cost_to_start(far, problem) + cost_of_attempt(far, problem, order) +
          points_of(problem) * static_cast<double>(leaf) * std::pow(2.8, far.coordinates) *

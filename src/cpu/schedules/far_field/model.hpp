@@ -2,23 +2,14 @@
 // row, for one batch element.
 #pragma once
 
-#include "ir/far_field/far_field.hpp"
-#include "plan/problem.hpp"
+#include "plan/far_field.hpp"
 
 namespace kernfold::cpu {
 
-/// In each of the check's two samples.
-constexpr int64_t sampled_rows = 96;
+using plan::far::sampled_rows;
 
-double epsilon_of(bool is_double);
-
-/// The nodes along each axis, for a relative error.
-int order_for(double tolerance, int coordinates);
 /// A box of at most this many points is cheaper without a grid.
 int64_t leaf_for(int order, int coordinates);
-/// What the probes may see. On smooth and on singular kernels the error is then a half to a
-/// twentieth of the tolerance.
-double allowance_for(double tolerance);
 
 double pair_cost(const ir::FarField& far, int64_t leaf);
 /// Of reading the points, the trees and the first sample.

@@ -16,10 +16,8 @@ Probe::Probe(const FarCall& call, const std::vector<double>& parameters,
     lines_[line / far_.coordinates][zoom].push_back({weight, code_.parameters(values)});
   };
   for (int line = 0; line < 2 * far_.coordinates; ++line) {
-    // Few pairs are as close as the nearest. The far ends show a cutoff that passes between the
-    // boxes, and a periodic image.
-    constexpr double of_the_nearest = 0.25;
-    for (int zoom = 0; zoom < zooms; ++zoom) add(line, zoom, 0, of_the_nearest);
+    for (int zoom = 0; zoom < zooms; ++zoom) add(line, zoom, 0, plan::far::of_the_nearest);
+    // The far ends show a cutoff that passes between the boxes, and a periodic image.
     for (const double distance : {0.5, 1.0}) add(line, 0, distance, 1);
   }
   for (int k = 0; k < order; ++k) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cpu/schedules/far_field/tree.hpp"
+#include "plan/far_field.hpp"
 
 namespace kernfold::cpu {
 
@@ -11,10 +12,8 @@ class Probe {
  public:
   using Errors = std::array<double, most_lanes>;
 
-  /// A peak that is much narrower than a box hides between its nodes, and is sought ever closer to
-  /// where the boxes meet.
-  static constexpr int zooms = 9;
-  static double share_at(int zoom) { return std::ldexp(1, -3 * zoom); }
+  static constexpr int zooms = plan::far::zooms;
+  static double share_at(int zoom) { return std::ldexp(1, -plan::far::bits_of_a_zoom * zoom); }
 
   Probe(const FarCall& call, const std::vector<double>& parameters,
         const std::vector<double>& importances, int order);

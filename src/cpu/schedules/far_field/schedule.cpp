@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cmath>
-#include <limits>
 
 #include "base/format.hpp"
 #include "cpu/schedules/far_field/attempts.hpp"
@@ -13,9 +12,6 @@
 
 namespace kernfold::cpu {
 namespace {
-
-/// Of the exact sum's instructions.
-constexpr double most_spent = 0.25;
 
 class FarLaunch {
  public:
@@ -103,12 +99,8 @@ class FarField : public plan::Schedule {
         exact_(exact_kernel_, schedules()) {}
 
   bool accepts(const plan::Problem& problem, const plan::DeviceInfo& /*info*/) const override {
-    if (problem.blocks || problem.is_added_over_batch ||
-        std::min(problem.rows, problem.columns) == 0 ||
-        std::max(problem.rows, problem.columns) > std::numeric_limits<int32_t>::max() / 2)
-      return false;
-    const int order = order_for(tolerance(), far_.coordinates);
-    return cost_to_start(far_, problem) + cost_of_attempt(far_, problem, order) <
+    if (!plan::far::fits(problem)) return false;
+    return cost_to_start(far_, problem) + cost_of_attempt(far_, problem, order()) <
            0.7 * goal_for(problem).budget;
   }
 
@@ -132,23 +124,19 @@ class FarField : public plan::Schedule {
 
   plan::Explanation explain(const plan::Problem& problem,
                             const plan::DeviceInfo& info) const override {
-    plan::Explanation explanation = exact_.schedule_for(problem, info).explain(problem, info);
-    explanation.schedule = text(
-        "the far field interpolated at order {} or more, where that keeps the tolerance; else {}",
-        order_for(tolerance(), far_.coordinates), explanation.schedule);
-    return explanation;
+    return plan::far::explained(exact_.schedule_for(problem, info).explain(problem, info), order());
   }
 
  private:
   double tolerance() const { return lowered_.spec.numerics.tolerance; }
+  int order() const { return plan::far::OrderRule(far_.coordinates)(tolerance()); }
   double dense_cost(const plan::Problem& problem) const {
     return static_cast<double>(problem.rows) * static_cast<double>(problem.columns) *
            lowered_.program.pair_cost;
   }
   Goal goal_for(const plan::Problem& problem) const {
     const bool is_operator = lowered_.spec.numerics.is_operator;
-    // An operator is found once and used many times.
-    const double budget = (is_operator ? 3 : 1) * most_spent * dense_cost(problem);
+    const double budget = plan::far::most_spent(is_operator) * dense_cost(problem);
     const bool is_forced = lowered_.overrides.interpolates;
     return {tolerance(), is_forced ? INFINITY : budget, is_operator, is_forced};
   }
@@ -163,12 +151,8 @@ class FarField : public plan::Schedule {
 }  // namespace
 
 std::unique_ptr<plan::Schedule> make_far_field(const plan::Lowered& kernel) {
-  // Below this the check could not tell interpolation's error from rounding.
-  const double least = 16 * epsilon_of(kernel.program.stored == DType::Float64);
-  if (kernel.spec.numerics.tolerance < least) return nullptr;
-  auto built = ir::build_far_field(kernel.spec);
-  auto* const far = std::get_if<ir::FarField>(&built);
-  return far != nullptr ? std::make_unique<FarField>(kernel, std::move(*far)) : nullptr;
+  std::optional<ir::FarField> far = plan::far::code_for(kernel, ir::Summing::AllFields);
+  return far ? std::make_unique<FarField>(kernel, std::move(*far)) : nullptr;
 }
 
 }  // namespace kernfold::cpu

@@ -75,7 +75,7 @@ void FarSums::add_fields(const Worker& worker, std::span<const Position> positio
       for (int64_t lane = 0; lane < count; ++lane) {
         for (int64_t k = 0; k < width; ++k)
           fields[(first + lane) * width + k] +=
-              code_.get(rows, far_.field_totals, k * lanes + lane);
+              code_.get(rows, far_.shapes.front().totals, k * lanes + lane);
       }
       tiles = 0;
     };
