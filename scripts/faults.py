@@ -128,10 +128,12 @@ add("building.cuh", 90, "skipping",
 add("walking.cuh", 90, "skipping",
     ("a child that does not exist is entered", " && child < count) wanted", ") wanted"),
     ("a short leaf is read whole", "int(min(i64(LEAF), launch.columns - node * LEAF))", "LEAF"))
-add("picked.cuh", 90, "skipping",
+add("picked.cuh", 90, "picked skipping",
     ("a column that two components picked counts twice",
      "if (is_new) visit", "if (column >= 0) visit"),
-    ("a row that two components picked counts twice", "if (column != last) visit", "visit"))
+    ("a row that two components picked counts twice", "/ PICKS != column)", "/ PICKS != ~0u)"),
+    ("a span starts anywhere", "(k & (span - 1)) == 0 && ", ""),
+    ("the levels share their states", "place += count >> span_bits(below);", ";"))
 add("far_ends.cuh", 90, "far_field",
     ("an operator's lists outlive its points", "if (differs) far.gates[1] = 1;", ""))
 add("far_tree.cuh", 90, "far_field",

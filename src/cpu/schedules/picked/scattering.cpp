@@ -73,7 +73,10 @@ void Scattering::run(const plan::Bindings& bindings, std::byte* workspace, std::
   auto* const listed_rows = reinterpret_cast<int64_t*>(numbers + sums() + listed() * width_);
   const Memory memory{numbers, numbers + sums(), listed_rows,
                       reinterpret_cast<bool*>(listed_rows + listed())};
-  std::fill_n(memory.has_sums, all_rows(), false);
+  // Short sums are cleared at once, which spares each term a miss and an unpredictable branch.
+  const bool are_short = width_ <= 16;
+  std::fill_n(memory.has_sums, all_rows(), are_short);
+  if (are_short) std::fill_n(memory.sums, sums(), 0);
   for (int64_t first = 0; first < steps_; first += jobs_of_a_round_ * steps_of_a_job_) {
     const int64_t end = std::min(steps_, first + jobs_of_a_round_ * steps_of_a_job_);
     const auto list = [&](Worker& worker, int64_t job) {
@@ -98,9 +101,12 @@ void Scattering::run(const plan::Bindings& bindings, std::byte* workspace, std::
           own[found] = k;
           found += static_cast<uint64_t>(rows[k] - low) < static_cast<uint64_t>(high - low) ? 1 : 0;
         }
+        for (const int32_t k : std::span(own).first(found))
+          __builtin_prefetch(memory.sums + rows[k] * width_, 1);
         for (const int32_t k : std::span(own).first(found)) {
           double* const sums = memory.sums + rows[k] * width_;
-          if (!std::exchange(memory.has_sums[rows[k]], true)) std::fill_n(sums, width_, 0);
+          if (!are_short && !std::exchange(memory.has_sums[rows[k]], true))
+            std::fill_n(sums, width_, 0);
           for (int64_t component = 0; component < width_; ++component)
             sums[component] += terms[k * width_ + component];
         }

@@ -13,6 +13,14 @@ ir::Program program_of(ir::KernelSpec spec) {
   return build_program(spec);
 }
 
+int column_positions_of(const ir::Program& program) {
+  const auto is_position = [](const ir::Array& array) {
+    return array.role == ir::Role::Position && array.scope == ir::Scope::Column;
+  };
+  return static_cast<int>(std::ranges::find_if(program.arrays, is_position) -
+                          program.arrays.begin());
+}
+
 class Picked : public plan::Schedule {
  public:
   Picked(const plan::Lowered& kernel, const plan::Picking& picking)
@@ -20,6 +28,7 @@ class Picked : public plan::Schedule {
         picking_(picking),
         target_(target_for(kernel.overrides.x86_level)),
         program_(program_of(kernel.spec)),
+        column_positions_(column_positions_of(program_)),
         layout_(program_, target_.vector_bytes / (program_.stored == DType::Float64 ? 8 : 4),
                 Layout::Columns::InLanes),
         code_{[this] { return source(); }} {}
@@ -64,11 +73,7 @@ class Picked : public plan::Schedule {
 
  private:
   void gather(const plan::Picking& picking, Worker& worker, const Task& task) const {
-    const auto is_position = [](const ir::Array& array) {
-      return array.role == ir::Role::Position && array.scope == ir::Scope::Column;
-    };
-    auto* const positions = worker.array<int64_t>(static_cast<int>(
-        std::ranges::find_if(program_.arrays, is_position) - program_.arrays.begin()));
+    auto* const positions = worker.array<int64_t>(column_positions_);
     worker.start(task);
     for (int64_t place = 0; place < picking_.picks; ++place) {
       const Lanes picked = picked_at(worker, picking, place, task.end);
@@ -92,6 +97,7 @@ class Picked : public plan::Schedule {
   plan::Picking picking_;
   Target target_;
   ir::Program program_;
+  int column_positions_;
   Layout layout_;
   plan::Code code_;
 };

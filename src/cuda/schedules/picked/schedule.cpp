@@ -1,6 +1,9 @@
 #include "cuda/schedules/picked/schedule.hpp"
 
+#include <algorithm>
+#include <bit>
 #include <limits>
+#include <numeric>
 
 #include "base/arithmetic.hpp"
 #include "base/format.hpp"
@@ -18,8 +21,9 @@ constexpr std::string_view picked_cuh =
 #include "picked.cuh.inc"
     ;
 
-enum EntryPoint : uint8_t { Reduce, Merge, ListPicks };
+enum EntryPoint : uint8_t { Reduce, ListPicks };
 constexpr int threads = 128;
+constexpr int level_bits = 5;
 
 /// As where tiles are skipped, the sums stay accurate over many short tiles.
 ir::Program program_of(ir::KernelSpec spec) {
@@ -33,11 +37,12 @@ class Picked : public plan::Schedule {
       : kernel_(kernel),
         picking_(picking),
         program_(program_of(kernel.spec)),
-        footprint_(program_, /*own_words=*/2),
+        footprint_(program_, /*own_words=*/6),
         code_{[this] { return source(); }} {}
 
   bool accepts(const plan::Problem& problem, const plan::DeviceInfo& info) const override {
-    if (problem.rows == 0 || problem.columns == 0 || problem.batch_rank > footprint_.batch_axes ||
+    if (problem.rows == 0 || problem.columns == 0 || problem.folds != 1 ||
+        problem.batch_rank > footprint_.batch_axes ||
         (!picking_.rows_pick &&
          problem.columns * picking_.picks > std::numeric_limits<int32_t>::max()))
       return false;
@@ -56,14 +61,30 @@ class Picked : public plan::Schedule {
   }
 
   void prepare(plan::Problem problem, const plan::Planning& planning) const override {
+    const bool may_repeat = picking_.may_repeat || problem.blocks;
     // Only pairs within the ranges were picked.
     problem.blocks = nullptr;
     problem.live_ranges.reset();
     const plan::Module& module = planning.load(code_);
     const int64_t batches = problem.batches();
-    const auto launcher = unsplit_launcher(program_, footprint_, problem, threads,
-                                           batches * ceil_div(problem.rows, threads), planning);
-    const auto add = [&](EntryPoint entry, int64_t blocks, const Sorted& picks) {
+    const int64_t count = problem.columns * picking_.picks;
+    std::vector<int64_t> numbers;  // of each level's spans, and then of the rows
+    for (int64_t spans = count >> first_span_bits(); spans > 0 && !picking_.rows_pick;
+         spans >>= level_bits)
+      numbers.push_back(spans);
+    const int64_t levels = std::ssize(numbers);
+    const int64_t spans = std::reduce(numbers.begin(), numbers.end());
+    numbers.push_back(problem.rows);
+
+    const int64_t block_bytes = threads * footprint_.scratch_bytes;
+    const int64_t affordable = block_bytes == 0 ? INT32_MAX : scratch_budget / block_bytes;
+    Grid grid{.most_blocks = std::clamp<int64_t>(
+                  affordable, 1, batches * ceil_div(std::ranges::max(numbers), threads))};
+    grid.split.plane = round_up(batches * spans, 2);
+    grid.split.state_bytes = round_up(grid.split.plane * program_.state_bytes(), 256);
+    const auto launcher = std::make_shared<Launcher>(program_, footprint_, problem, threads, grid,
+                                                     grid.most_blocks * block_bytes, planning);
+    const auto add = [&](EntryPoint entry, int64_t blocks, const Sorted& picks, int64_t level) {
       const KernelLaunch launch{module.functions[entry], blocks, threads};
       planning.steps.add(
           [=](const plan::Bindings& bindings) {
@@ -71,6 +92,7 @@ class Picked : public plan::Schedule {
             launcher->write(words, batches, bindings);
             words.add(picks.keys.in(bindings));
             words.add(picks.places.in(bindings));
+            for (const int64_t word : {int64_t{may_repeat}, level, levels, spans}) words.add(word);
             launcher->launch(launch, words, bindings.stream);
           },
           picks.keys.buffer ? launcher->buffers({*picks.keys.buffer}) : launcher->buffers());
@@ -78,13 +100,14 @@ class Picked : public plan::Schedule {
 
     Sorted picks;
     if (!picking_.rows_pick) {
-      const int64_t count = problem.columns * picking_.picks;
       const plan::Buffer memory = planning.steps.allocate(sorting_bytes(batches, count));
-      add(ListPicks, batches * ceil_div(count, threads), {.keys = {memory}});
+      add(ListPicks, batches * ceil_div(count, threads), {.keys = {memory}}, 0);
       picks = add_sort(memory, batches, count, {}, planning);
     }
-    add(Reduce, launcher->grid().most_blocks, picks);
-    launcher->finish({module.functions[Merge], launcher->grid().most_blocks, threads}, planning);
+    for (int64_t level = 0; level <= levels; ++level) {
+      add(Reduce, std::min(grid.most_blocks, batches * ceil_div(numbers[level], threads)), picks,
+          level);
+    }
   }
 
   plan::Explanation explain(const plan::Problem& /*problem*/,
@@ -93,16 +116,22 @@ class Picked : public plan::Schedule {
   }
 
  private:
+  /// There are no more spans than columns, so their states take no more memory than the points.
+  int first_span_bits() const {
+    return std::max(level_bits,
+                    static_cast<int>(std::bit_width(static_cast<uint64_t>(picking_.picks - 1))));
+  }
+
   plan::Source source() const {
     const ir::Program& program = program_;
-    const std::string constants =
-        text("constexpr int PICKS = {}, INDICES = {};\nconstexpr bool ROWS_PICK = {};\n",
-             picking_.picks, picking_.input, picking_.rows_pick);
-    return {surround(
-                program, footprint_, constants,
-                text("{}{}{}", Printer(program).routines(footprint_), delivery_code(), picked_cuh)),
+    const std::string constants = text(
+        "constexpr int PICKS = {}, INDICES = {}, FIRST_SPAN_BITS = {}, LEVEL_BITS = {};\n"
+        "constexpr bool ROWS_PICK = {};\n",
+        picking_.picks, picking_.input, first_span_bits(), level_bits, picking_.rows_pick);
+    return {surround(program, footprint_, constants,
+                     text("{}{}", Printer(program).routines(footprint_), picked_cuh)),
             plan::skipping_labels(kernel_.labels, "picked"),
-            {"kernfold_picked", "kernfold_merge", "kernfold_list_picks"}};
+            {"kernfold_picked", "kernfold_list_picks"}};
   }
 
   const plan::Lowered& kernel_;
