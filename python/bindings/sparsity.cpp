@@ -79,6 +79,7 @@ void bind_sparsity(nb::module_& module) {
   nb::class_<PairList>(module, "PairList")
       .def("__init__", [](PairList* self, const Integers& i,
                           const Integers& j) { new (self) PairList(copy_of(i), copy_of(j)); })
+      .def("window", Sparsity::window)
       .def_static("on_gpu", on_gpu<PairList>);
 }
 

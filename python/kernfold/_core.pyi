@@ -39,6 +39,7 @@ class Ranges:
 
 class PairList:
     def __init__(self, i: NDArray[np.int64], j: NDArray[np.int64], /) -> None: ...
+    def window(self, begin: int, end: int, /) -> PairList: ...
     @staticmethod
     def on_gpu(
         gpu: int, address: int, lengths: Sequence[int], memo: IndexMemo, owner: object, /

@@ -18,6 +18,8 @@ _BACKENDS = {"auto": Backend.AUTO, "CPU": Backend.CPU} | dict.fromkeys(
     ["GPU", *_GPU_NAMES], Backend.GPU
 )
 
+Operator = Callable[[Routine, Sequence[Any]], Sequence[Any]]
+
 
 @dataclasses.dataclass(slots=True, eq=False)
 class Options:
@@ -27,8 +29,10 @@ class Options:
     pairs: _core.PairList | None = None
     pair_indices: Sequence[Any] = ()
     """(i, j), by which the gradients of listed pairs are added up."""
-    operator: Callable[[Routine, Sequence[Any]], Sequence[Any]] | None = None
+    operator: Operator | None = None
     """Stands in for the launch, in a graph of torch.compile or over ranks."""
+    operator_for_pairs: Callable[[Sequence[Any]], Operator] | None = None
+    """Gives that operator for other `pair_indices`."""
     branch: Callable[[], Options] | None = None
     """Gives each call and each of its derivatives options of its own."""
     snapshots: tuple[Snapshot, ...] = ()
@@ -49,6 +53,16 @@ class Options:
             else:
                 moved.ranges = checked_ranges(arrays)[0]
         return moved
+
+    def for_pairs(self, slab: slice, place: Place) -> Options:
+        """For a part of the listed pairs, and arrays in that place."""
+        part = dataclasses.replace(self.for_arrays_on(place), snapshots=())
+        part.pair_indices = [indices[slab] for indices in self.pair_indices]
+        if part.pairs is not None:
+            part.pairs = part.pairs.window(slab.start, slab.stop)
+        if part.operator_for_pairs is not None:
+            part.operator = part.operator_for_pairs(part.pair_indices)
+        return part
 
 
 SpareAxes = Sequence[tuple[int, int]]

@@ -169,6 +169,12 @@ TRANSFORMS = {
 }
 
 
+@pytest.mark.parametrize("transform", ["hessian", "vmap of grad"])
+def test_pairs_in_slabs(x64, transform, monkeypatch):
+    monkeypatch.setattr("kernfold._pair_slabs.slabs", lambda *_: [slice(0, 3), slice(3, 4)])
+    test_transforms(x64, "pairs", transform)
+
+
 @pytest.mark.parametrize("transform", TRANSFORMS)
 @pytest.mark.parametrize("case", CASES)
 def test_transforms(x64, case, transform):

@@ -37,6 +37,14 @@ class Settings:
         """The routine's own operands, and the ranges."""
         return (operands[:-6], operands[-6:]) if self.traces_ranges else (operands, ())
 
+    def for_pairs(self, slab: slice) -> Settings:
+        assert self.pairs is not None
+        return dataclasses.replace(
+            self,
+            pairs=self.pairs.window(slab.start, slab.stop),
+            pair_indices=[indices[slab] for indices in self.pair_indices],
+        )
+
     @property
     def pair_count(self) -> int | None:
         return len(self.pair_indices[0]) if self.pair_indices else None

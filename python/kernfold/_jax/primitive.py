@@ -16,11 +16,11 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from kernfold import _batching
+from kernfold import _batching, _pair_slabs
 from kernfold._arrays import is_integral
 from kernfold._core import Step
 from kernfold._jax.launch import Settings, at_least_float32, launch, real_dtype, result_types
-from kernfold._routine import PARAMETER, Routine
+from kernfold._routine import PAIR, PARAMETER, Routine
 
 _primitive: Any = Primitive("kernfold")
 _primitive.multiple_results = True
@@ -124,16 +124,26 @@ def _gradients(
         return Call(reverse, settings)(*args, *upstreams.values(), *last)
     # The gradients of listed pairs are added here, so 16 bits would round each term.
     wide = at_least_float32(real_dtype(args))
-    per_pair = Call(reverse.for_wider_arguments(), settings)(
-        *(a if is_integral(a.dtype) else a.astype(wide) for a in (*args, *upstreams.values()))
-    )
-    gradients = []
-    for k, gradient in zip(inputs, per_pair, strict=True):
-        if routine.categories[k] < PARAMETER:
-            rows = settings.pair_indices[routine.categories[k]]
-            gradient = jnp.zeros(args[k].shape, wide).at[..., rows, :].add(gradient)
-        gradients.append(gradient.astype(args[k].dtype))
-    return gradients
+    reverse = reverse.for_wider_arguments()
+    values = [a if is_integral(a.dtype) else a.astype(wide) for a in (*args, *upstreams.values())]
+    slabs = _pair_slabs.slabs(reverse, values, len(settings.pair_indices[0]))
+    # For each input: its total so far, or the parts of one that has a row for each pair.
+    parts = [
+        [] if routine.categories[k] == PAIR else [jnp.zeros(args[k].shape, wide)] for k in inputs
+    ]
+    for slab in slabs:
+        own = settings.for_pairs(slab) if len(slabs) > 1 else settings
+        per_pair = Call(reverse, own)(*_pair_slabs.arguments_of(slab, reverse, values))
+        for k, held, gradient in zip(inputs, parts, per_pair, strict=True):
+            category = routine.categories[k]
+            if category < PARAMETER:
+                held.append(held.pop().at[..., own.pair_indices[category], :].add(gradient))
+            else:
+                held.append(held.pop() + gradient if category == PARAMETER else gradient)
+    return [
+        (jnp.concatenate(held, -2) if len(held) > 1 else held[0]).astype(args[k].dtype)
+        for k, held in zip(inputs, parts, strict=True)
+    ]
 
 
 def _vmap(

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from kernfold import _batching
+from kernfold import _batching, _pair_slabs
 from kernfold._arrays import wrong_type
 from kernfold._core import Step
 from kernfold._errors import ArgumentError
@@ -98,15 +98,41 @@ def _flattened(upstream: torch.Tensor, trailing_shape: list[int]) -> torch.Tenso
     return upstream.flatten(-2) if len(trailing_shape) == 2 else upstream
 
 
-def _added_by_row(per_pair: torch.Tensor, rows: object, like: torch.Tensor) -> torch.Tensor:
+def _added_by_row(total: torch.Tensor, rows: object, per_pair: torch.Tensor) -> torch.Tensor:
     """index_put, unlike index_add, adds in a fixed order on a GPU."""
-    wide = per_pair.movedim(-2, 0)
-    total = wide.new_zeros((like.shape[-2], *wide.shape[1:]))
-    if like.is_cuda and not torch.is_tensor(rows) and torch.cuda.is_current_stream_capturing():
+    if total.is_cuda and not torch.is_tensor(rows) and torch.cuda.is_current_stream_capturing():
         raise ArgumentError("to capture their gradient in a CUDA graph, give pairs as GPU tensors")
     # Indices that failed their check on the GPU have given NaN, and must not stray here either.
-    index = torch.as_tensor(rows, device=like.device).clamp(0, max(len(total) - 1, 0))
-    return total.index_put((index,), wide, accumulate=True).movedim(0, -2).to(like.dtype)
+    index = torch.as_tensor(rows, device=total.device).clamp(0, max(total.shape[-2] - 1, 0))
+    by_row = total.movedim(-2, 0).index_put((index,), per_pair.movedim(-2, 0), accumulate=True)
+    return by_row.movedim(0, -2)
+
+
+def _gradients_of_pairs(
+    reverse: Routine, options: Options, values: Sequence[Any], inputs: Sequence[int]
+) -> list[torch.Tensor]:
+    # The gradients of the pairs are added here, so 16 bits would round each term.
+    reverse = reverse.for_wider_arguments()
+    wide = [operands.at_least_float32(value) for value in values]
+    slabs = _pair_slabs.slabs(reverse, wide, options.pair_indices[0].shape[0])
+    # For each input: its total so far, or the parts of one that has a row for each pair.
+    parts: list[list[torch.Tensor]] = [[] for _ in inputs]
+    for slab in slabs:
+        own, args = options, wide
+        if len(slabs) > 1:
+            own = options.for_pairs(slab, ("torch", values[inputs[0]].device.index))
+            args = _pair_slabs.arguments_of(slab, reverse, wide)
+        for k, held, gradient in zip(inputs, parts, apply(reverse, own, args), strict=True):
+            category = reverse.categories[k]
+            if category < PARAMETER:
+                total = held.pop() if held else gradient.new_zeros(values[k].shape)
+                held.append(_added_by_row(total, own.pair_indices[category], gradient))
+            else:
+                held.append(held.pop() + gradient if held and category == PARAMETER else gradient)
+    return [
+        (torch.cat(held, -2) if len(held) > 1 else held[0]).to(values[k].dtype)
+        for k, held in zip(inputs, parts, strict=True)
+    ]
 
 
 class _Reduce(torch.autograd.Function):
@@ -154,15 +180,12 @@ class _Reduce(torch.autograd.Function):
         if inputs and given:
             reverse = routine.then(Step.REVERSE, inputs, tuple(given))
             values = [*args, *given.values()]
-            if options.pair_indices:
-                # The gradients of listed pairs are added below, so 16 bits would round each term.
-                reverse = reverse.for_wider_arguments()
-                values = [operands.at_least_float32(value) for value in values]
-            results = apply(reverse, options, values, saved)
+            results = (
+                _gradients_of_pairs(reverse, options, values, inputs)
+                if options.pair_indices
+                else apply(reverse, options, values, saved)
+            )
             for k, gradient in zip(inputs, results, strict=True):
-                if options.pair_indices and routine.categories[k] < PARAMETER:
-                    rows = options.pair_indices[routine.categories[k]]
-                    gradient = _added_by_row(gradient, rows, args[k])
                 gradients[_LEADING + k] = gradient
         return tuple(gradients)
 

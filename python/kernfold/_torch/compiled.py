@@ -6,6 +6,7 @@ with the operator in place of each launch.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any
@@ -122,7 +123,9 @@ def _recorded(
     ranges: list[torch.Tensor | None],
     pairs: list[torch.Tensor],
 ) -> tuple[torch.Tensor, ...]:
-    def operator(routine: Routine, values: Sequence[Any]) -> Sequence[torch.Tensor]:
+    def operator(
+        pairs: Sequence[Any], routine: Routine, values: Sequence[Any]
+    ) -> Sequence[torch.Tensor]:
         tensors = [value if isinstance(value, torch.Tensor) else None for value in values]
         numbers = [
             number
@@ -132,7 +135,7 @@ def _recorded(
         ]
         reduce = _reduce_sparse if ranges or pairs else _reduce
         results: list[torch.Tensor] = reduce(
-            routine.text(), tensors, numbers, backend, device_id, ranges, pairs
+            routine.text(), tensors, numbers, backend, device_id, ranges, list(pairs)
         )
         return results
 
@@ -140,7 +143,11 @@ def _recorded(
     routine.require_count(args)
     routine, suited = _kinds.suited(routine, args)
     args, narrow = _operands(_exact_integers(routine, suited))
-    options = Options(pair_indices=pairs, operator=operator)
+    options = Options(
+        pair_indices=pairs,
+        operator=functools.partial(operator, pairs),
+        operator_for_pairs=lambda part: functools.partial(operator, part),
+    )
     return tuple(autograd.apply_unified(routine, options, args, narrow))
 
 

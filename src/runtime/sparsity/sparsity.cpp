@@ -107,6 +107,30 @@ std::shared_ptr<const plan::Blocks> guessed_blocks(const plan::LiveRanges::Half&
 
 }  // namespace
 
+PairList Sparsity::window(const PairList& pairs, int64_t begin, int64_t end) {
+  Sparsity part = *pairs.sparsity_;
+  if (begin < 0 || begin > end || end > part.count_pairs())
+    throw ArgumentError(text("pairs: there is no window from {} to {}", begin, end));
+  const CheckedPairs* const checked = part.memo->pairs.find();
+  const std::array bounds{begin, end};
+  const auto make = [&] {
+    const auto memo = std::make_shared<Memo>();
+    const auto cut = [&](size_t index) {
+      const std::vector<int64_t>& list = checked->lists()->lists[index];
+      return std::vector(list.begin() + begin, list.begin() + end);
+    };
+    if (checked != nullptr) memo->pairs.get([&] { return CheckedPairs(cut(0), cut(1)); });
+    return std::make_shared<const Memo::Window>(bounds, memo);
+  };
+  const auto is_same = [&](const auto& known) { return known.first == bounds; };
+  part.memo = pairs.sparsity_->memo->windows.get(is_same, make)->second;
+  for (size_t index = 0; index < 2 && part.on_gpu; ++index) {
+    part.on_gpu->arrays[index] += begin;
+    part.on_gpu->lengths[index] = end - begin;
+  }
+  return wrapped<PairList>(std::move(part));
+}
+
 void Sparsity::restrict(plan::Problem& problem, const formulas::Pipeline& pipeline,
                         const formulas::Stage& stage, const CallShape& shape, void* stream) const {
   const bool is_listed = pipeline.layout == formulas::Layout::Listed;

@@ -1,6 +1,7 @@
 // What Ranges and PairList hold.
 #pragma once
 
+#include "base/recent.hpp"
 #include "kernfold/reduction.hpp"
 #include "plan/problem.hpp"
 #include "plan/steps.hpp"
@@ -24,6 +25,9 @@ struct KERNFOLD_API Sparsity {
     Lazy<CheckedRanges> ranges;
     Lazy<CheckedPairs> pairs;
     PlanCache plans;
+    /// On a list of pairs: its first pair and its end, and what is known of it.
+    using Window = std::pair<std::array<int64_t, 2>, std::shared_ptr<Memo>>;
+    Recent<Window, 1024> windows;
   };
   struct OnGpu {
     int gpu = 0;
@@ -51,6 +55,8 @@ struct KERNFOLD_API Sparsity {
   }
 
   int64_t count_pairs() const { return on_gpu ? on_gpu->lengths[0] : memo->pairs.find()->size(); }
+  /// The pairs from `begin` up to `end`. Those on a GPU are neither copied nor checked again.
+  static PairList window(const PairList& pairs, int64_t begin, int64_t end);
 
   /// Gives a stage's problem its blocks or its pairs. Throws ArgumentError if they do not suit the
   /// call. Indices on a GPU may be read on `stream`, unless that is being captured.
