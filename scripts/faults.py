@@ -38,10 +38,10 @@ add("tiled.cuh", 90, TILED,
      "k <= count; k += blockDim.x) {\n    const i64 column ="),
     ("a row past the end is read", "32 * r, run_rows - 1)", "32 * r, run_rows)"),
     ("a row past the end is written", "32 * r >= run_rows) break", "32 * r > run_rows) break"),
-    ("a failed guard is ignored", "if (!in_any_lane(guard.has_failed()))", "if (true)"),
+    ("a failed guard is ignored", "bool fails = guard.has_failed();", "bool fails = false;"),
     ("a retry keeps the first try's sums", "pairs.rows[r] = before[r];", ";"),
     ("only the loading thread knows of a failed guard",
-     "return __syncthreads_or(fails);", "return __syncthreads(), fails;"))
+     ") return __syncthreads_or(fails);", ") return __syncthreads(), fails;"))
 add("approximations.cuh", 90, GUARDS,
     ("no guard on a denormal root", "root < least_normal - 1 ||", ""),
     ("no guard on a huge divisor", "divisor > largest_divisor - least_normal ||", ""),
@@ -148,4 +148,19 @@ add("far_grids.cuh", 90, "far_field",
 add("far_check.cuh", 90, "far_field",
     ("a total is judged like its rows", "if (added_over_rows[sum])", "if (false)"),
     ("any attempt is kept", "if (error <= far.tolerance) {", "if (true) {"))
+add("tiled.cuh", 90, "invariant_factors",
+    ("a tile's factors reach earlier terms", "if (QUICKLY) close_tile(", "if (false) close_tile("),
+    ("a retry starts from the tile's first column", "  k = first;", "  k = 0;"),
+    ("small sums lose their factors too",
+     "sums_are_large = !in_any_lane(fails);", "sums_are_large = true;"))
+add("two_way.cuh", 90, "two_way",
+    ("sums go round the wrong way", "(lane + 1) % 32)", "(lane + 31) % 32)"),
+    ("a spare row adds to the columns", "r < tile.own_rows && number", "number"),
+    ("a spare column adds to the rows", " && number < tile.count)", ")"),
+    ("no barrier before the warps' sums are added",
+     "__syncthreads();\n    add_sums", "add_sums"),
+    ("a short group adds to sums that nothing wrote", "is_last ? turns - member : 1;", "1;"),
+    ("a turn forgets the rows' earlier sums", "r < own_rows && turn > 0", "false"),
+    ("a faint row is flushed", "guard_row(tile.task, tile.parameters, row, fails);", ""),
+    ("a faint column is flushed", "operands, fails);", "operands, fails), fails = false;"))
 # fmt: on

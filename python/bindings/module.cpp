@@ -60,13 +60,16 @@ void bind_recipe(nb::module_& module) {
           [](const Recipe& recipe, std::optional<int64_t> unroll_limit,
              std::optional<bool> many_rows_per_thread, std::optional<int64_t> splits,
              std::optional<int> x86_level, std::optional<bool> contracts,
-             std::optional<int> newest_capability, std::optional<bool> skips, bool interpolates) {
-            return Computation::make(recipe, {unroll_limit, many_rows_per_thread, splits, contracts,
-                                              newest_capability, x86_level, skips, interpolates});
+             std::optional<int> newest_capability, std::optional<bool> skips, bool interpolates,
+             std::optional<int64_t> turns, std::optional<int64_t> slab_bytes) {
+            return Computation::make(
+                recipe, {unroll_limit, many_rows_per_thread, splits, contracts, newest_capability,
+                         x86_level, skips, interpolates, turns, slab_bytes});
           },
           "unroll_limit"_a = nb::none(), "many_rows_per_thread"_a = nb::none(),
           "splits"_a = nb::none(), "x86_level"_a = nb::none(), "contracts"_a = nb::none(),
-          "newest_capability"_a = nb::none(), "skips"_a = nb::none(), "interpolates"_a = false);
+          "newest_capability"_a = nb::none(), "skips"_a = nb::none(), "interpolates"_a = false,
+          "turns"_a = nb::none(), "slab_bytes"_a = nb::none());
 }
 
 void bind_reduction(nb::module_& module) {

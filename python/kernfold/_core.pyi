@@ -74,6 +74,8 @@ class Recipe:
         newest_capability: int | None = None,
         skips: bool | None = None,
         interpolates: bool = False,
+        turns: int | None = None,
+        slab_bytes: int | None = None,
     ) -> Reduction:
         """Parses the formulas. The arguments override the planner, for tests."""
 

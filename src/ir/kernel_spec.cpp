@@ -7,6 +7,7 @@
 #include "base/format.hpp"
 #include "ir/assembly.hpp"
 #include "ir/contractor.hpp"
+#include "ir/quick_sums.hpp"
 #include "kernfold/error.hpp"
 
 namespace kernfold::ir {
@@ -98,8 +99,11 @@ void add_pair_code(ProgramBuilder& builder, Reducer& reducer, int group) {
 Program assemble(const KernelSpec& spec) {
   ProgramBuilder builder(spec, unroll_limit_of(spec));
   Lowering formula(spec, builder);
+  const std::optional<QuickSums> quick = QuickSums::find(spec, formula);
+  builder.update_flushes = !quick;
   Reducers reducers;
   const int group = add_reductions(spec, builder, formula, reducers);
+  if (quick) quick->add_routines(builder, reducers);
   return finished(builder, reducers, group);
 }
 
@@ -181,7 +185,8 @@ int add_reductions(const KernelSpec& spec, ProgramBuilder& builder, Lowering& fo
   const int64_t limit = unroll_limit_of(spec);
   int group = 1;
   for (const formulas::Term& term : spec.terms) {
-    reducers.push_back(make_reducer({spec, term, builder, formula}));
+    const auto make = spec.is_column_term(reducers.size()) ? make_column_sum : make_reducer;
+    reducers.push_back(make({spec, term, builder, formula}));
     if (suits_groups(spec, limit)) group = std::max(group, reducers.back()->preferred_group());
   }
 

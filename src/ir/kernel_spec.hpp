@@ -35,6 +35,8 @@ struct KernelSpec {
   const formulas::Graph* graph = nullptr;
   /// The kernel's outputs are the terms' targets, in order.
   std::vector<formulas::Term> terms;
+  /// So many of the last terms are summed over the rows instead, for each column.
+  size_t column_terms = 0;
   /// Of the terms, where there is a tolerance: those whose rows are added together afterwards.
   std::set<size_t> added_over_rows;
   /// The reduction that the terms are, or are derivatives of. Its formula is rounded the same way
@@ -52,9 +54,14 @@ struct KernelSpec {
   bool skips = false;
   Numerics numerics;
 
+  bool is_column_term(size_t term) const { return term + column_terms >= terms.size(); }
   /// The nodes that the terms are computed from, operands first.
   std::vector<formulas::NodeId> nodes() const;
 };
+
+/// Whether every term is a blocked sum of reals in the type of the arithmetic, with no loop over
+/// components.
+bool has_only_short_sums(const KernelSpec& spec);
 
 /// Throws FormulaError if the code would be past a limit.
 Program build_program(const KernelSpec& spec);

@@ -113,10 +113,10 @@ enum class Role : uint8_t {
   Position,  // the index of the row or the column
   Value,     // hoisted or temporary
   State,     // of a reduction: all that `merge` needs from another part
-  Operand,   // what a routine exchanges with a contraction; `operand` is the Operand
+  Operand,   // what a routine exchanges with its back end; `operand` is the Operand
 };
 
-enum class Operand : uint8_t { Component, OfRow, OfColumn, Weights, Total, Products };
+enum class Operand : uint8_t { Component, OfRow, OfColumn, Weights, Total, Products, ColumnSums };
 
 struct Array {
   Scope scope = Scope::Local;
@@ -154,6 +154,13 @@ struct PlainSums {
   int count = -1;    // of the columns
   int shift = -1;    // each term is weighted by exp(exponent - shift)
   int maximum = -1;  // of the exponents
+};
+
+/// Where a vector of blocked sums is kept, from component `first` on. A column's has no totals.
+struct BlockSums {
+  int of_tile = -1;
+  int totals = -1;
+  int64_t first = 0;
 };
 
 /// A sum of terms, each made of one component of a few long vectors of the row's and the column's.
@@ -216,9 +223,19 @@ struct Program {
   Routine close_tile;
   Routine merge;
   Routine finish;
-  /// Tests of a row's sums so far and of a hoisted column; empty if there is no FlushedExp2.
+  /// Tests of a row's sums so far and of a hoisted column, for FlushedExp2 and `quick_update`.
   Routine guard_row;
   Routine guard_column;
+  /// If not empty, it may replace `update` from one `close_tile` up to `settle_row`, which applies
+  /// the factors that it leaves out. The result stands unless one of the guards fails, and the
+  /// settling routines have guards too.
+  Routine quick_update;
+  Routine settle_row;
+  Routine settle_column;
+
+  /// Of a two-way program, the dimension of each sum over the rows. The updates add to their
+  /// components in Operand::ColumnSums, and the back end writes them to the last outputs.
+  std::vector<int64_t> column_outputs;
 
   /// Only in the programs of build_contracting_program.
   std::vector<Contraction> inner;
@@ -238,6 +255,13 @@ struct Program {
   /// Problem::contracts_directly.
   bool shares_rounding() const { return root_family == formulas::Family::Exponential; }
   bool contracts() const { return !inner.empty() || !outer.empty(); }
+
+  int64_t column_sums() const {
+    int64_t total = 0;
+    for (const int64_t dim : column_outputs) total += dim;
+    return total;
+  }
+  int64_t column_sum_bytes() const { return column_sums() * (stored == DType::Float64 ? 8 : 4); }
 
   template <typename Predicate>
   int64_t bytes_where(Predicate predicate) const {

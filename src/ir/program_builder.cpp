@@ -32,6 +32,13 @@ int ProgramBuilder::add_output(Type type, int64_t length, bool is_binned) {
   return add_array(output);
 }
 
+BlockSums ProgramBuilder::add_column_sums(int64_t length) {
+  const BlockSums sums{.of_tile = operand_array(Operand::ColumnSums),
+                       .first = program_.column_sums()};
+  program_.column_outputs.push_back(length);
+  return sums;
+}
+
 Scalar ProgramBuilder::element(int array, Scalar index) {
   const Array& source = program_.arrays[array];
   return pool_.intern({.code = Code::Element,
@@ -114,6 +121,9 @@ Program ProgramBuilder::take() {
   program_.finish = finish.take();
   program_.guard_row = guard_row.take();
   program_.guard_column = guard_column.take();
+  program_.quick_update = quick_update.take();
+  program_.settle_row = settle_row.take();
+  program_.settle_column = settle_column.take();
   return std::move(program_);
 }
 

@@ -101,6 +101,7 @@ class ProgramBuilder {
   int array_count() const { return static_cast<int>(program_.arrays.size()); }
   void mark_outer(int first_array, int end_array);
   int add_output(Type type, int64_t length, bool is_binned);
+  BlockSums add_column_sums(int64_t length);
   Scalar input(int operand, Scalar index);
   Scalar position(Scope scope);
   Scalar read_operand(Operand kind, int index);
@@ -120,6 +121,11 @@ class ProgramBuilder {
   RoutineBuilder finish{*this, Level::Pair};
   RoutineBuilder guard_row{*this, Level::Pair};
   RoutineBuilder guard_column{*this, Level::Pair};
+  RoutineBuilder quick_update{*this, Level::Pair};
+  RoutineBuilder settle_row{*this, Level::Pair};
+  RoutineBuilder settle_column{*this, Level::Pair};
+  /// False where only `quick_update` does.
+  bool update_flushes = true;
 
  private:
   friend class RoutineBuilder;

@@ -46,6 +46,8 @@ class Reducer {
   virtual double warm_up_cost() const { return 0; }
   /// The state, if it is no more than this.
   virtual std::optional<PlainSums> plain_sums() const { return std::nullopt; }
+  /// Where has_only_short_sums holds.
+  virtual BlockSums block_sums() const { return {}; }
 
   virtual void start(RoutineBuilder& code) = 0;
   virtual void update(RoutineBuilder& code, int columns) = 0;
@@ -68,6 +70,7 @@ class Reducer {
 std::unique_ptr<Reducer> make_reducer(const ReducerContext& context);
 
 std::unique_ptr<Reducer> make_sum(const ReducerContext& context);
+std::unique_ptr<Reducer> make_column_sum(const ReducerContext& context);
 std::unique_ptr<Reducer> make_product(const ReducerContext& context);
 std::unique_ptr<Reducer> make_extreme(const ReducerContext& context);
 std::unique_ptr<Reducer> make_exponential(const ReducerContext& context);

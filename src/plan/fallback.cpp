@@ -4,6 +4,7 @@
 
 #include "kernfold/error.hpp"
 #include "plan/masking.hpp"
+#include "plan/two_way.hpp"
 
 namespace kernfold::plan {
 
@@ -39,8 +40,13 @@ void Fallback::add_after(Attempt attempt, int64_t workspace_bytes, const Problem
   schedule_for(dense, planning.info).prepare(dense, {planning.info, *own, planning.loader});
   own->lay_out();
   const Buffer memory = planning.steps.allocate(std::max(workspace_bytes, own->workspace_bytes()));
-  planning.steps.add([attempt = std::move(attempt), own, memory](Bindings bindings) {
-    if (attempt(bindings, bindings[memory])) return;
+  Gate gate;
+  if (problem.deferral && problem.deferral->resume)
+    gate = problem.deferral->gate = planning.steps.allocate(sizeof(int));
+  planning.steps.add([attempt = std::move(attempt), own, memory, gate](Bindings bindings) {
+    const bool is_done = attempt(bindings, bindings[memory]);
+    set_open(gate, !is_done, bindings);
+    if (is_done) return;
     bindings.workspace = bindings[memory];
     own->run(bindings);
   });

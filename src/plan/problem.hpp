@@ -27,6 +27,8 @@ struct Strides {
   DType integer = DType::Int64;
 };
 
+struct Deferral;
+
 struct Problem {
   int batch_rank = 0;
   BatchAxes batch{};  // the fastest axis first
@@ -52,6 +54,9 @@ struct Problem {
   bool contracts_directly = false;
   /// Results of several batch elements are added together afterwards, and may cancel.
   bool is_added_over_batch = false;
+
+  /// If set, a tiled schedule leaves its steps to this: see two_way.hpp.
+  std::shared_ptr<Deferral> deferral;
 
   /// The outputs are contiguous, with `elements` rows each. Where axes are summed away, `folds`
   /// rows of the problem fall on each, and a row's destination is fold * elements + element.

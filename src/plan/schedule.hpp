@@ -27,6 +27,11 @@ struct Overrides {
   std::optional<bool> skips;
   /// The far field is tried wherever there is a tolerance, whether or not that pays.
   bool interpolates = false;
+  /// With 0, no two stages share a pass. Otherwise they do wherever they can, and so many tiles of
+  /// rows share one copy of the columns' sums.
+  std::optional<int64_t> turns;
+  /// The most that a gradient takes before it is summed over the axes that it lacks.
+  std::optional<int64_t> slab_bytes;
 };
 
 /// A kernel in scalar code. It outlives the schedules that are made for it.

@@ -74,6 +74,8 @@ class Steps {
   /// The buffer that meets the need. Only the first stage to ask calls `prepare`, which adds the
   /// steps that fill it; later ones share it.
   Buffer meet(const Need& need, const std::function<Buffer()>& prepare);
+  /// Later steps work on other data, and share nothing that has been prepared.
+  void forget_needs() { met_.clear(); }
   /// Keeps the module loaded as long as these steps exist.
   const Module& hold(std::shared_ptr<const Module> module);
 

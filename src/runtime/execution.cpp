@@ -32,16 +32,19 @@ void Execution::run(std::span<const void* const> arguments, std::span<void* cons
 
   auto* const memory = static_cast<std::byte*>(workspace);
   const auto in_workspace = [&](const Place& place) {
-    return memory + steps_.offset_of(place.buffer) + place.at;
+    return memory + steps_.offset_of(place.buffer) + place.at + place.skipped_bytes;
   };
   const auto source = [&](const Place& place) -> plan::InputData {
     if (place.kind == Place::Kind::Position) return {};
     if (place.kind == Place::Kind::Numbers)
       return {nullptr, static_cast<const double*>(arguments[place.at])};
-    return {place.kind == Place::Kind::Argument ? arguments[place.at] : in_workspace(place)};
+    if (place.kind == Place::Kind::Workspace) return {in_workspace(place)};
+    return {static_cast<const std::byte*>(arguments[place.at]) + place.skipped_bytes};
   };
   const auto target = [&](const Place& place) -> plan::OutputData {
-    return {place.kind == Place::Kind::Output ? outputs[place.at] : in_workspace(place),
+    return {place.kind == Place::Kind::Output
+                ? static_cast<std::byte*>(outputs[place.at]) + place.skipped_bytes
+                : in_workspace(place),
             place.computed, place.rows_per_total};
   };
   std::array<plan::InputData, most_operands> sources;

@@ -48,6 +48,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
     plan::Buffer buffer;
     bool computed = true;
     int64_t rows_per_total = 0;
+    int64_t skipped_bytes = 0;  // up to the part of the array that a pass takes
   };
   /// The steps of one kernel or one copy, which share their bindings.
   struct Pass {

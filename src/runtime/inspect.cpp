@@ -51,32 +51,58 @@ std::string explain_far_field(const ir::KernelSpec& spec) {
               spec.numerics.tolerance > 0 ? "" : "; but only with a tolerance");
 }
 
+void explain_two_way(const Computation& computation, size_t stage, DType dtype,
+                     const plan::Problem& problem, const plan::DeviceInfo& info,
+                     plan::Explanation& explanation) {
+  const TwoWayKernel* const kernel = computation.two_way_kernel(stage, dtype);
+  if (kernel == nullptr) return;
+  const plan::TwoWaySchedule* const schedule =
+      kernel->schedule_that_pays(problem,
+                                 {&computation.stage_kernel(stage, dtype).program(),
+                                  &computation.stage_kernel(stage + 1, dtype).program()},
+                                 info);
+  if (schedule == nullptr) return;
+  explanation.schedule += text(
+      "; where this kernel and the next would both take every pair in tiles, one pass does both: "
+      "{}",
+      schedule->explain(problem, info));
+}
+
 }  // namespace
 
 std::vector<plan::Source> gpu_sources(const TypedRecipe& typed, bool with_gradients) {
   const DefaultArithmetic for_printing_constants;
   std::vector<plan::Source> sources{cuda::index_code().generate()};
   std::set<std::string> seen;
+  const auto add_source = [&](plan::Source source) {
+    if (seen.insert(source.text).second) sources.push_back(std::move(source));
+  };
   const auto add_kernel = [&](const Kernel& kernel) {
     for (const auto& schedule : kernel.schedules(Device::Kind::Cuda)) {
       for (plan::Source& source : schedule->sources()) {
         if (source.labels.contains(plan::skipping_label) && !may_skip(Device::cuda())) continue;
-        if (seen.insert(source.text).second) sources.push_back(std::move(source));
+        add_source(std::move(source));
       }
     }
   };
-  const auto add_tallies = [&] {
-    plan::Source source = cuda::tally_code().generate();
-    if (seen.insert(source.text).second) sources.push_back(std::move(source));
-  };
+  const auto add_tallies = [&] { add_source(cuda::tally_code().generate()); };
   const auto add = [&](const Computation& computation) {
     const formulas::Pipeline& pipeline = computation.pipeline();
-    for (size_t k = 0; k < pipeline.stages.size(); ++k)
+    for (size_t k = 0; k < pipeline.stages.size(); ++k) {
       add_kernel(computation.stage_kernel(k, typed.dtype));
+      const TwoWayKernel* const both = computation.two_way_kernel(k, typed.dtype);
+      if (const auto* schedule = both != nullptr ? both->schedule(Device::Kind::Cuda) : nullptr)
+        add_source(schedule->source());
+    }
     for (size_t k = 0; k < pipeline.outputs.size(); ++k) {
       if (pipeline.outputs[k].shaped_like || !computation.is_written_directly(k) ||
           computation.is_totalled(k)) {
         add_kernel(computation.collecting_kernel(k, typed.dtype));
+      }
+      if (computation.is_final_gradient(k)) {
+        add_kernel(computation.summing_kernel(k, typed.dtype));
+        add_kernel(computation.accumulating_kernel(typed.dtype));
+        if (!pipeline.positions.empty()) add_kernel(computation.numbering_kernel(typed.dtype));
       }
       if (computation.is_totalled(k) && !pipeline.outputs[k].parts.empty()) add_tallies();
     }
@@ -147,6 +173,8 @@ std::vector<KernelExplanation> explain(const TypedRecipe& typed, int64_t i_rows,
     explanation.far_field = explain_far_field(kernel.spec());
     explanation.gpu = kernel.schedule_for(problem, gpu).explain(problem, gpu);
     explanation.cpu = kernel.schedule_for(problem, cpu).explain(problem, cpu);
+    explain_two_way(computation, number, typed.dtype, problem, gpu, explanation.gpu);
+    explain_two_way(computation, number, typed.dtype, problem, cpu, explanation.cpu);
   }
   return explanations;
 }

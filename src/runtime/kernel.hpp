@@ -16,6 +16,7 @@ class Kernel {
   /// If it reduces, the spec's graph must outlive it.
   Kernel(const ir::KernelSpec& spec, plan::Labels labels, const plan::Overrides& overrides);
 
+  const plan::Lowered& lowered() const { return lowered_; }
   const ir::KernelSpec& spec() const { return lowered_.spec; }
   const ir::Program& program() const { return lowered_.program; }
   /// In order of preference.

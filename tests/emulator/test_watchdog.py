@@ -27,6 +27,16 @@ for rows, columns, dim, sparse in [
         result = genred(formula, aliases)(*args, ranges=ranges if sparse else None)
     assert_close(result, dense(formula, aliases, args, counts=counts if sparse else None))
     print(launches() - before)
+
+formula, aliases = "Exp(-SqDist(x,y)/9)", ["x=Vi(3)", "y=Vj(3)"]  # two-way
+args = [randn(count, 3).requires_grad_() for count in (1400, 130)]
+with card.tensors_on_the_gpu():
+    total = genred(formula, aliases, schedule={"turns": 2, "splits": 2})(*args).sum()
+    before = launches()
+    gradients = torch.autograd.grad(total, args)
+for ours, theirs in zip(gradients, torch.autograd.grad(dense(formula, aliases, args).sum(), args)):
+    assert_close(ours, theirs)
+print(launches() - before)
 assert card.take_fault_count() == 0
 """
 
@@ -47,5 +57,5 @@ def test_long_work_takes_several_launches_under_a_watchdog(gpu, tmp_path):
         return [int(count) for count in output.split()]
 
     whole, cut = launches(""), launches("1")
-    assert len(whole) == 6
+    assert len(whole) == 7
     assert all(more > count for count, more in zip(whole, cut, strict=True)), (whole, cut)

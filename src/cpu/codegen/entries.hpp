@@ -10,7 +10,8 @@
 namespace kernfold::cpu {
 
 /// Every entry point has this type, and ignores the arguments it has no use for. `count` is the
-/// number of columns in the tile, and `incoming` a Row region whose state is to be merged.
+/// number of columns in the tile, and `incoming` a Row region whose state is to be merged; or,
+/// for routines with guards, an int32 that is set if one fails.
 using EntryPoint = void (*)(std::byte* parameters, std::byte* rows, std::byte* tile, int32_t count,
                             std::byte* local, const std::byte* incoming);
 

@@ -205,6 +205,9 @@ void Printer::print(const Instruction& instruction) {
       ir_.scatter(addresses, ir_.widen(x[2], lanes_), x[0]);
       break;
     }
+    case Code::FailGuard:
+      ir_.if_any(x[0], [&] { ir_.store("%incoming", constant(Type::Int32, 1)); });
+      break;
     case Code::IfAny: ir_.if_any(x[0], [&] { print(instruction.body); }); break;
     case Code::Loop:
       ir_.loop(x[0], x[1], 1, [&](const Value& counter) {

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/format.hpp"
+#include "ir/flushing.hpp"
 #include "kernfold/error.hpp"
 #include "plan/problem.hpp"
 
@@ -33,25 +34,23 @@ int64_t column_bytes_of(const ir::Program& program) {
 
 bool has_guards(const ir::Routine& routine) {
   return std::ranges::any_of(routine, [](const ir::Instruction& instruction) {
-    switch (instruction.code) {
-      case ir::Code::InverseScale:
-      case ir::Code::QuickSqrt:
-      case ir::Code::QuickRsqrt:
-      case ir::Code::SmallAngle: return true;
-      case ir::Code::ModulusScale: return instruction.type == ir::Type::Float32;
-      case ir::Code::QuickExp2: return instruction.type == ir::Type::Float64;
-      default: return has_guards(instruction.body);
-    }
+    return ir::has_rare_arguments(instruction.code, instruction.type) ||
+           has_guards(instruction.body);
   });
 }
 
-Speculation speculation_for(const ir::Program& program) {
+bool may_speculate(const ir::Program& program) {
   // In a longer formula the few instructions saved would not repay compiling a second copy.
   constexpr double most_instructions = 200;
-  if (program.pair_cost > most_instructions || program.contracts() || scratch_bytes_of(program) > 0)
-    return Speculation::None;
+  return program.pair_cost <= most_instructions && !program.contracts() &&
+         scratch_bytes_of(program) == 0;
+}
+
+Speculation speculation_for(const ir::Program& program) {
+  if (!may_speculate(program)) return Speculation::None;
   if (has_guards(program.update)) return Speculation::Retried;
-  if (program.group == 1 && !program.guard_row.empty()) return Speculation::Flushing;
+  if (program.group == 1 && !program.guard_row.empty() && program.quick_update.empty())
+    return Speculation::Flushing;
   return std::ranges::count(program.update, ir::Code::UsuallyOne, &ir::Instruction::code) > 0
              ? Speculation::Retried
              : Speculation::None;
@@ -67,7 +66,8 @@ int64_t hoisted_bytes(const ir::Program& program, Scope scope) {
 Footprint::Footprint(const ir::Program& program, int64_t own_words)
     : keeps_positions(reads_column_directly(program, program.update)),
       scratch_bytes(scratch_bytes_of(program)),
-      speculation(speculation_for(program)) {
+      speculation(speculation_for(program)),
+      is_quick(may_speculate(program) && !program.quick_update.empty()) {
   column_bytes = column_bytes_of(program);
   column_alignment = std::min<int64_t>(column_bytes, 16);
 

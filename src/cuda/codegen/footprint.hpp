@@ -25,7 +25,8 @@ struct Footprint {
   bool keeps_positions = false;  // the pair's code needs its column's index
   int64_t scratch_bytes = 0;     // for each thread
   Speculation speculation = Speculation::None;
-  int batch_axes = 0;  // that fit in the launch parameters
+  bool is_quick = false;  // the unrolled loop takes `quick_update` where it can
+  int batch_axes = 0;     // that fit in the launch parameters
 };
 
 /// Of the values that the program keeps for one row, or for one column.

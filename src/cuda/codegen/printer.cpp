@@ -18,11 +18,6 @@ using ir::Role;
 using ir::Scope;
 using ir::Type;
 
-std::string_view stored_spelling(DType dtype) {
-  constexpr std::array<std::string_view, 5> names{"float", "double", "Half", "BFloat", "i64"};
-  return names[static_cast<size_t>(dtype)];
-}
-
 std::string literal(Type type, double value) {
   if (type == Type::Bool) return value != 0 ? "true" : "false";
   if (!is_real(type)) return text("{}({})", spelling(type), ir::whole(value));
@@ -49,6 +44,7 @@ std::string operand_of_contraction(const Array& array, const std::string& index,
     case ir::Operand::OfColumn: return text("operands.of_column[{}]", index);
     case ir::Operand::Weights: return text("operands.weights[{}]", index);
     case ir::Operand::Total: return "operands.total";
+    case ir::Operand::ColumnSums: return text("operands.column_sums[{}]", index);
     case ir::Operand::Products: break;
   }
   return text("operands.products[{}][{}]", column, index);
@@ -59,6 +55,11 @@ std::string operand_of_contraction(const Array& array, const std::string& index,
 std::string_view spelling(Type type) {
   constexpr std::array<std::string_view, 5> names{"bool", "int", "i64", "float", "double"};
   return names[static_cast<size_t>(type)];
+}
+
+std::string_view stored_spelling(DType dtype) {
+  constexpr std::array<std::string_view, 5> names{"float", "double", "Half", "BFloat", "i64"};
+  return names[static_cast<size_t>(dtype)];
 }
 
 Printer::Printer(const ir::Program& program)
@@ -86,11 +87,12 @@ std::string Printer::routines(const Footprint& footprint) {
   code += text("struct alignas({}) Column {{\n{}}};\nstatic_assert(sizeof(Column) == {});\n\n",
                footprint.column_alignment, members(Scope::Column), footprint.column_bytes);
   code += text("using ColumnWord = uint{};\n\n", footprint.column_alignment / 4);
+  const bool is_two_way = !program_.column_outputs.empty();
   const std::string pair = text(
       "Guard<SPECULATES>& guard, const Parameters& parameters, Row& row, const Column* columns, "
       "const "
       "i64* positions{}",
-      program_.contracts() ? ", Operands& operands" : "");
+      program_.contracts() || is_two_way ? ", Operands& operands" : "");
   code += function("hoist_parameters", "Parameters& parameters", program_.hoist_parameters);
   code += function("hoist_row", "const Parameters& parameters, Row& row", program_.hoist_row);
   code += function("hoist_column",
@@ -109,6 +111,15 @@ std::string Printer::routines(const Footprint& footprint) {
                    "const Parameters& parameters, const Column* columns, const i64* positions, "
                    "bool& fails",
                    program_.guard_column);
+  code += function("quick_update", pair, program_.quick_update);
+  code += function("settle_row", "const Parameters& parameters, Row& row, bool& fails",
+                   program_.settle_row);
+  if (is_two_way) {
+    code += function("settle_column",
+                     "const Parameters& parameters, const Column* columns, const i64* positions, "
+                     "Operands& operands, bool& fails",
+                     program_.settle_column);
+  }
   for (const bool is_outer : {false, true}) {
     code += text("DEVICE void {}(const Task& task, Row& row, i64 place) {{\n{}}}\n\n",
                  is_outer ? "save_outer" : "save",

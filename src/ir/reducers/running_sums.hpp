@@ -22,6 +22,7 @@ class RunningSums {
   Type type() const { return type_; }
   /// `others` with these sums, unless they are compensated or wider than their terms.
   std::optional<PlainSums> as_plain(PlainSums others, Type terms) const;
+  BlockSums as_blocks() const { return {extra_, total_}; }
 
   void start(RoutineBuilder& code) const;
   void add(RoutineBuilder& code, const Index& k, const std::vector<Scalar>& terms) const;

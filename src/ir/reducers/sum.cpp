@@ -29,6 +29,8 @@ class Sum : public Reducer {
     return sums_.as_plain({.count = count_}, context_.spec.numerics.real());
   }
 
+  BlockSums block_sums() const override { return sums_.as_blocks(); }
+
   void start(RoutineBuilder& code) override {
     sums_.start(code);
     if (count_ >= 0) code.store(count_, Index(), context_.builder.pool().integer(0));
@@ -43,13 +45,13 @@ class Sum : public Reducer {
           context_.spec.numerics.fast_math) {
         if (sums_.length() % 2 == 0)
           terms = addends_of(terms[0], context_.value(k.lowest() ^ 1, 0));
+        const auto so_far = [this, k](RoutineBuilder& test) { return sums_.so_far(test, k); };
         for (Scalar& term : terms)
-          term = flushing.rewrite(
-              term, [this, k](RoutineBuilder& test) { return sums_.so_far(test, k); });
+          term = context_.builder.update_flushes ? flushing.rewrite(term, so_far) : term;
       }
       sums_.add(code, k, terms);
     });
-    flushing.add_guards(context_.builder);
+    flushing.add_guards(context_.builder.guard_row, context_.builder.guard_column);
     if (count_ < 0 || context_.spec.skips) return;
     const Scalar count = code.load(count_);
     code.store(count_, Index(), count + count.like(columns));

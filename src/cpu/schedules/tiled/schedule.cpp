@@ -5,6 +5,8 @@
 
 #include "base/format.hpp"
 #include "cpu/launch/launcher.hpp"
+#include "cpu/schedules/tiled/quick.hpp"
+#include "plan/two_way.hpp"
 
 namespace kernfold::cpu {
 namespace {
@@ -69,14 +71,8 @@ class Tiled : public plan::Schedule {
   std::vector<plan::Source> sources() const override { return {code_.generate()}; }
 
   void prepare(plan::Problem problem, const plan::Planning& planning) const override {
-    const Blocking blocking = choose_blocking(layout_, problem);
-    const auto launcher = std::make_shared<Launcher>(
-        Executable{kernel_.program, layout_, planning.load(code_)}, std::move(problem), blocking,
-        planning.info.threads, kernel_.overrides.splits);
-    const plan::Buffer memory = planning.steps.allocate(launcher->workspace_bytes());
-    planning.steps.add([=](const plan::Bindings& bindings) {
-      launcher->run(bindings, bindings[memory], &Worker::reduce);
-    });
+    if (!plan::defer(problem, {}, std::bind_front(&Tiled::add_step, this)))
+      add_step(std::move(problem), {}, planning);
   }
 
   plan::Explanation explain(const plan::Problem& /*problem*/,
@@ -89,10 +85,31 @@ class Tiled : public plan::Schedule {
   }
 
  private:
+  void add_step(plan::Problem problem, plan::Gate gate, const plan::Planning& planning) const {
+    Blocking blocking = choose_blocking(layout_, problem);
+    // A short tile does not repay its guards.
+    constexpr int64_t fewest_columns = 64;
+    const bool is_quick =
+        has_quick_form(kernel_.program) && problem.columns_per_row() >= fewest_columns;
+    blocking.spare_bytes = is_quick ? quick_spare_bytes(layout_) : 0;
+    const Launcher::Reduce reduce = is_quick ? Launcher::Reduce(reduce_quickly) : &Worker::reduce;
+    const auto launcher = std::make_shared<Launcher>(
+        Executable{kernel_.program, layout_, planning.load(code_)}, std::move(problem), blocking,
+        planning.info.threads, kernel_.overrides.splits);
+    const plan::Buffer memory = planning.steps.allocate(launcher->workspace_bytes());
+    planning.steps.add(
+        [=](const plan::Bindings& bindings) {
+          if (plan::is_open(gate, bindings)) launcher->run(bindings, bindings[memory], reduce);
+        },
+        plan::buffers_of({gate}));
+  }
+
   plan::Source source() const {
     plan::Labels labels = kernel_.labels;
     labels["variant"] = text("lanes={}", layout_.lanes);
-    return ModuleWriter(kernel_.program, layout_).source(target_, std::move(labels));
+    ModuleWriter module(kernel_.program, layout_);
+    if (has_quick_form(kernel_.program)) define_quick_entries(module, kernel_.program);
+    return module.source(target_, std::move(labels));
   }
 
   const plan::Lowered& kernel_;

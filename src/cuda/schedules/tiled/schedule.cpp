@@ -9,6 +9,7 @@
 #include "cuda/launch/duration.hpp"
 #include "cuda/schedules/tiled/model.hpp"
 #include "kernfold/error.hpp"
+#include "plan/two_way.hpp"
 
 namespace kernfold::cuda {
 namespace {
@@ -42,6 +43,7 @@ class Tiled : public GatedSchedule {
 
   void prepare_gated(plan::Problem problem, std::optional<plan::Buffer> gate,
                      const plan::Planning& planning) const override {
+    if (plan::defer(problem, gate, std::bind_front(&Tiled::prepare_gated, this))) return;
     if (problem.batch_rank > footprint_.batch_axes) {
       throw ArgumentError(text(
           "with {} arrays, {} separately broadcast batch axes are past the limit of {}; expand "
@@ -104,12 +106,16 @@ class Tiled : public GatedSchedule {
   }
 
   plan::Source source(const Variant& variant) const {
+    // Flushing alone does not repay a small problem's wait for the compiler.
+    const bool is_quick =
+        footprint_.is_quick && (variant.rows_per_thread > 1 || !kernel_.program.settle_row.empty());
     const std::string constants = text(
         "constexpr int ROWS = {}, UNROLL = {};\n"
-        "constexpr bool KEEPS_POSITIONS = {}, RETRIES = {}, SHARES_SCRATCH = {};\n",
+        "constexpr bool KEEPS_POSITIONS = {}, RETRIES = {}, SHARES_SCRATCH = {}, IS_QUICK = "
+        "{};\n",
         variant.rows_per_thread, variant.unroll, footprint_.keeps_positions,
-        footprint_.speculation == Speculation::Retried,
-        shares_scratch(kernel_.program, footprint_));
+        footprint_.speculation == Speculation::Retried, shares_scratch(kernel_.program, footprint_),
+        is_quick);
     plan::Labels labels = kernel_.labels;
     labels["variant"] = text("rows={}", variant.rows_per_thread);
     return {

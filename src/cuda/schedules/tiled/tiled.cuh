@@ -22,19 +22,24 @@ struct Pairs {
 };
 
 // Takes STEP columns at a time from `k`, as long as there are so many before `end`.
-template <int STEP, bool SPECULATES>
+template <int STEP, bool QUICKLY = false, bool SPECULATES>
 DEVICE void reduce_columns(const Pairs& pairs, Guard<SPECULATES>& guard, int& k, int end) {
   constexpr int AT_ONCE = STEP % GROUP == 0 ? GROUP : 1;
+  // Short of registers, the compiler would work out the tile's address in each step.
+  constexpr bool WALKS = sizeof(Row) * ROWS > 512;
+  const Column* walk = pairs.tile + k;
 #pragma unroll 1
-  for (; k + STEP <= end; k += STEP) {
+  for (; k + STEP <= end; k += STEP, walk += STEP) {
 #pragma unroll
     for (int next = 0; next < STEP; next += AT_ONCE) {
       Column columns[AT_ONCE];
-      read_columns(pairs.tile + k + next, columns);
+      read_columns((WALKS ? walk : pairs.tile + k) + next, columns);
 #pragma unroll
       for (Row& row : pairs.rows) {
         const i64* const positions = pairs.positions + k + next;
-        if constexpr (AT_ONCE > 1) {
+        if constexpr (QUICKLY) {
+          quick_update(pairs.task, guard, pairs.parameters, row, columns, positions);
+        } else if constexpr (AT_ONCE > 1) {
           update_group(pairs.task, guard, pairs.parameters, row, columns, positions);
         } else {
           update(pairs.task, guard, pairs.parameters, row, columns, positions);
@@ -50,19 +55,29 @@ struct Experience {
   bool sums_are_large = false;
 };
 
-DEVICE void speculate(const Pairs& pairs, Experience& experience, int& k, int count) {
+template <int STEP, bool QUICKLY = false>
+DEVICE void speculate(const Pairs& pairs, Experience& experience, int& k, int end) {
   if (experience.retries_in_a_row == 2) return;
+  const int first = k;
   Row before[ROWS];
 #pragma unroll
-  for (int r = 0; r < ROWS; ++r) before[r] = pairs.rows[r];
+  for (int r = 0; r < ROWS; ++r) {
+    if (QUICKLY) close_tile(pairs.task, pairs.rows[r]);
+    before[r] = pairs.rows[r];
+  }
   Guard<true> guard;
-  reduce_columns<GROUP * UNROLL>(pairs, guard, k, count);
-  if (!in_any_lane(guard.has_failed())) {
+  reduce_columns<STEP, QUICKLY>(pairs, guard, k, end);
+  bool fails = guard.has_failed();
+#pragma unroll
+  for (Row& row : pairs.rows) {
+    if (QUICKLY) settle_row(pairs.task, pairs.parameters, row, fails);
+  }
+  if (!in_any_lane(fails)) {
     experience.retries_in_a_row = 0;
     return;
   }
   ++experience.retries_in_a_row;
-  k = 0;
+  k = first;
 #pragma unroll
   for (int r = 0; r < ROWS; ++r) pairs.rows[r] = before[r];
 }
@@ -72,8 +87,16 @@ DEVICE void wait_for_large_sums(const Pairs& pairs, Experience& experience, bool
   constexpr int STEP = ROWS < 8 ? 8 / ROWS : 1;
   constexpr int COLUMNS_BETWEEN_TESTS = 16;
   while ((columns_fail || !experience.sums_are_large) && k + STEP <= count) {
-    Guard<false> safe;
-    reduce_columns<STEP>(pairs, safe, k, min(count, k + COLUMNS_BETWEEN_TESTS));
+    // Some sums stay 0 for good, so a quick kernel tests less and less often.
+    const int first = k;
+    const int end = min(count, k + max(COLUMNS_BETWEEN_TESTS, IS_QUICK ? 3 * k : 0));
+    if constexpr (RETRIES) {
+      speculate<STEP>(pairs, experience, k, end);
+      if (k == first) return;
+    } else {
+      Guard<false> safe;
+      reduce_columns<STEP>(pairs, safe, k, end);
+    }
     bool fails = false;
 #pragma unroll
     for (Row& row : pairs.rows) guard_row(pairs.task, pairs.parameters, row, fails);
@@ -84,8 +107,12 @@ DEVICE void wait_for_large_sums(const Pairs& pairs, Experience& experience, bool
 DEVICE void reduce_tile(const Pairs& pairs, Experience& experience, bool columns_fail, int count) {
   int k = 0;
   Guard<false> safe;
-  if constexpr (RETRIES) {
-    speculate(pairs, experience, k, count);
+  if constexpr (IS_QUICK) {
+    wait_for_large_sums(pairs, experience, columns_fail, k, count);
+    if (!columns_fail && experience.sums_are_large)
+      speculate<UNROLL, true>(pairs, experience, k, count);
+  } else if constexpr (RETRIES) {
+    speculate<GROUP * UNROLL>(pairs, experience, k, count);
   } else if constexpr (FLUSHES) {
     wait_for_large_sums(pairs, experience, columns_fail, k, count);
     Guard<true> speculative;
@@ -109,9 +136,9 @@ DEVICE bool load_tile(const Task& task, const Parameters& parameters, const RowB
     const i64 column = column_at(task.launch, block, position + k);
     hoist_column(task, parameters, tile + k, &column);
     if (KEEPS_POSITIONS) positions[k] = column;
-    if (FLUSHES) guard_column(task, parameters, tile + k, &column, fails);
+    if (FLUSHES || IS_QUICK) guard_column(task, parameters, tile + k, &column, fails);
   }
-  if (FLUSHES) return __syncthreads_or(fails);
+  if (FLUSHES || IS_QUICK) return __syncthreads_or(fails);
   __syncthreads();
   return false;
 }
