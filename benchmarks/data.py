@@ -39,14 +39,15 @@ def colours(count: int, dim: int) -> torch.Tensor:
 
 def blobs(count: int, dim: int) -> torch.Tensor:
     """Twenty tight clusters, as embeddings have."""
-    centres = torch.randn(20, dim, generator=torch.Generator().manual_seed(dim))
-    return (centres[torch.randint(20, (count,))] + 0.3 * torch.randn(count, dim)) / math.sqrt(dim)
+    centres = torch.randn(20, dim, generator=torch.Generator().manual_seed(dim), device="cpu")
+    chosen = torch.randint(20, (count,))
+    return (centres.to(chosen.device)[chosen] + 0.3 * torch.randn(count, dim)) / math.sqrt(dim)
 
 
 def patches(count: int, dim: int) -> torch.Tensor:
     """Grey patches in [0, 1] of scikit-learn's photographs: a square, or the start of one."""
     side = math.isqrt(dim - 1) + 1
-    windows = _photographs().unfold(1, side, 1).unfold(2, side, 1)
+    windows = torch.as_tensor(_photographs()).unfold(1, side, 1).unfold(2, side, 1)
     corners = [torch.randint(size, (count,)) for size in windows.shape[:3]]
     return windows[tuple(corners)].flatten(1)[:, :dim].contiguous()
 

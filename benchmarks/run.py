@@ -44,7 +44,7 @@ def error_of(library: Library, workload: Workload, arguments: Tensors) -> float:
     """Relative L2 error over a sample of rows, the worst among the result and its gradients.
 
     The call is the timed one, at full size: the upstream gradient is 0 outside the sample. For
-    indices it is the share that differ.
+    indices it is the share that are not at the right distance, since real data has ties.
     """
     count = arguments[0].shape[-2]
     rows = checked_rows(count).to(workload.device)
@@ -62,7 +62,9 @@ def error_of(library: Library, workload: Workload, arguments: Tensors) -> float:
         results = call()
     results[0] = results[0][..., rows, :]
     if not results[0].is_floating_point():
-        return float((results[0] != expected[0]).double().mean())
+        x, y = exact[0].detach()[rows, None], exact[1].detach()
+        found, wanted = ((x - y[indices[0]]).square().sum(-1) for indices in (results, expected))
+        return float(((found - wanted).abs() > 1e-6 * wanted).double().mean())
     with torch.no_grad():
         return max(float((a - b).norm() / b.norm()) for a, b in zip(results, expected, strict=True))
 
