@@ -21,7 +21,6 @@ constexpr std::string_view direct_tile_cuh =
     ;
 
 constexpr int64_t vector_bytes = 16;
-constexpr int64_t terms_in_a_block = 128;
 
 int64_t real_bytes(const ir::Program& program) { return program.stored == DType::Float64 ? 8 : 4; }
 
@@ -82,14 +81,10 @@ DirectLayout::DirectLayout(const ir::Program& program, const Footprint& footprin
     return (chunk_bytes + vector_bytes) * many.operands * direct_tile +
            chunk_bytes * other.operands * few;
   };
-  int64_t chunks = 0;
-  bool has_blocks = false;
-  for (const Contraction& inner : program.inner) {
-    chunks = std::max({chunks, staged(inner.row, inner.column), staged(inner.column, inner.row)});
-    has_blocks |= inner.length > terms_in_a_block;
-  }
+  for (const Contraction& inner : program.inner)
+    totals_at =
+        std::max({totals_at, staged(inner.row, inner.column), staged(inner.column, inner.row)});
   const int64_t sums = real * few * (direct_tile + 1);
-  totals_at = chunks + (has_blocks ? sums : 0);
   columns_at = round_up(totals_at + std::ssize(program.inner) * sums, vector_bytes);
   bytes = columns_at + direct_tile * footprint.column_bytes;
 }

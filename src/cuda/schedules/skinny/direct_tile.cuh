@@ -4,7 +4,7 @@
 // A thread holds one point of the long side. A warp reads its points a chunk of components at a
 // time, coalesced, and shared memory transposes them. The next chunk is in flight meanwhile.
 
-// direct.cpp lays out shared memory: the chunks, unfinished sums, totals, then the tile's columns.
+// direct.cpp lays out shared memory: the chunks, the totals, then the tile's columns.
 constexpr int SUM_STRIDE = TILE + 1;
 
 DEVICE Real& total_of(int inner, int few, int point) {
@@ -28,12 +28,12 @@ struct Chunks {
   static constexpr int SHORT_OPERANDS = Short::template OPERANDS<C>;
   static constexpr int CHUNK = ROWS_ARE_FEW ? C::COLUMN_CHUNK : C::ROW_CHUNK;
   static constexpr int STRIDE = CHUNK + Vector::SIZE;  // which avoids bank conflicts
-  static constexpr bool HAS_BLOCKS = C::LENGTH > TERMS_IN_A_BLOCK;
   static constexpr int POINTS_IN_A_LOAD = 32 / CHUNK;
   static constexpr int SHORT_LOADS = (FEW * CHUNK + TILE - 1) / TILE;
 
   Real of_long[CHUNK][LONG_OPERANDS];
   Real of_short[SHORT_LOADS][SHORT_OPERANDS];
+  Real sums[FEW / 2][2] = {};  // of the block of terms so far
 
   static DEVICE Real* long_chunk(int operand, int point) {
     return in_shared_memory<Real>(0) + (operand * TILE + point) * STRIDE;
@@ -75,47 +75,48 @@ struct Chunks {
   // The first TERMS of the staged chunk. Loads from shared memory set the pace, so two warps pool
   // their points, and each takes every other one of the few.
   template <int TERMS>
-  static DEVICE void add(const Task& task, int first, int count) {
+  DEVICE void add(const Task& task, int first, int count) {
     // Half a chunk of two points fits in registers.
     constexpr int HALF = CHUNK > Vector::SIZE ? CHUNK / 2 : CHUNK;
-    add_terms < 0, TERMS<HALF ? TERMS : HALF>(task, first % TERMS_IN_A_BLOCK == 0, count);
-    if constexpr (TERMS > HALF) add_terms<HALF, TERMS - HALF>(task, false, count);
-    if (!HAS_BLOCKS || ((first + CHUNK) % TERMS_IN_A_BLOCK != 0 && first + CHUNK < C::LENGTH))
-      return;
 #pragma unroll 1
-    for (int few = threadIdx.x / 32 % 2; few < count; few += 2) {
+    for (int begin = 0; begin + HALF <= TERMS; begin += HALF) add_terms<HALF>(task, begin, count);
+    if constexpr (TERMS % HALF > 0) add_terms<TERMS % HALF>(task, TERMS / HALF * HALF, count);
+    if ((first + CHUNK) % TERMS_IN_A_BLOCK != 0 && first + CHUNK < C::LENGTH) return;
 #pragma unroll
-      for (int n = 0; n < 2; ++n) {
-        Real& total = total_of(NUMBER, few, pooled_point(n));
-        total = (first < TERMS_IN_A_BLOCK ? 0 : total) + total_of(-1, few, pooled_point(n));
-      }
+    for (int k = 0; k < FEW; ++k) {
+      if (pooled_few(k / 2) >= count) break;
+      Real& total = total_of(NUMBER, pooled_few(k / 2), pooled_point(k % 2));
+      total = (first < TERMS_IN_A_BLOCK ? 0 : total) + sums[k / 2][k % 2];
+      sums[k / 2][k % 2] = 0;
     }
   }
 
+  static DEVICE int pooled_few(int own) { return 2 * own + threadIdx.x / 32 % 2; }
   static DEVICE int pooled_point(int n) { return threadIdx.x / 64 * 64 + 32 * n + own_lane(); }
 
-  template <int BEGIN, int TERMS>
-  static DEVICE void add_terms(const Task& task, bool opens_block, int count) {
+  template <int TERMS>
+  DEVICE void add_terms(const Task& task, int begin, int count) {
     constexpr int VECTORS = (TERMS + Vector::SIZE - 1) / Vector::SIZE;
     Vector own[2][LONG_OPERANDS][VECTORS];
 #pragma unroll
     for (int k = 0; k < 2 * LONG_OPERANDS * VECTORS; ++k) {
       const int n = k % 2, operand = k / 2 / VECTORS, vector = k / 2 % VECTORS;
       own[n][operand][vector] =
-          reinterpret_cast<const Vector*>(long_chunk(operand, pooled_point(n)) + BEGIN)[vector];
+          reinterpret_cast<const Vector*>(long_chunk(operand, pooled_point(n)) + begin)[vector];
     }
-#pragma unroll 1
-    for (int few = threadIdx.x / 32 % 2; few < count; few += 2) {
-      Real* const unfinished = &total_of(HAS_BLOCKS ? -1 : NUMBER, few, pooled_point(0));
+#pragma unroll
+    for (int pooled = 0; pooled < FEW / 2; ++pooled) {
+      const int few = pooled_few(pooled);
+      if (few >= count) break;
       Operands operands[2];
 #pragma unroll
-      for (int n = 0; n < 2; ++n) operands[n].total = opens_block ? 0 : unfinished[32 * n];
+      for (int n = 0; n < 2; ++n) operands[n].total = sums[pooled][n];
 #pragma unroll
       for (int vector = 0; vector < VECTORS; ++vector) {
         Vector other[SHORT_OPERANDS];
 #pragma unroll
         for (int k = 0; k < SHORT_OPERANDS; ++k)
-          other[k] = reinterpret_cast<const Vector*>(short_chunk(k, few) + BEGIN)[vector];
+          other[k] = reinterpret_cast<const Vector*>(short_chunk(k, few) + begin)[vector];
 #pragma unroll
         for (int step = 0; step < 2 * Vector::SIZE; ++step) {
           const int n = step % 2, term = step / 2;
@@ -130,7 +131,7 @@ struct Chunks {
         }
       }
 #pragma unroll
-      for (int n = 0; n < 2; ++n) unfinished[32 * n] = operands[n].total;
+      for (int n = 0; n < 2; ++n) sums[pooled][n] = operands[n].total;
     }
   }
 };
@@ -150,9 +151,9 @@ DEVICE void contract_tile(const Task& task, const Parameters& parameters, Point<
       chunks.stage();
       if (first + CHUNK < LENGTH) chunks.read(task, parameters, own, few, first + CHUNK);
       if (LENGTH % CHUNK == 0 || first + CHUNK <= LENGTH) {
-        Staged::template add<CHUNK>(task, first, count);
+        chunks.template add<CHUNK>(task, first, count);
       } else if constexpr (LENGTH % CHUNK != 0) {
-        Staged::template add<LENGTH % CHUNK>(task, first, count);
+        chunks.template add<LENGTH % CHUNK>(task, first, count);
       }
     }
     contract_tile<ROWS_ARE_FEW, NUMBER + 1>(task, parameters, own, few, count);
