@@ -146,19 +146,20 @@ std::vector<Seed> softmax_seeds(Expr f, Expr weight, Expr e, const RowValues& ro
   const Expr value = extract(weight, 1, e.dim());
   const Expr total = extract(sums, 0, 1);
   const Expr mean = extract(sums, 1, e.dim()) / total;
-  const Expr share = e / total;
   // Never fused with the subtraction that follows, so that equal vectors give exactly 0.
-  const auto along_share = [&](Expr vector) { return map(Fn::Rounded, {sum(share * vector)}); };
+  const auto dot = [](Expr a, Expr b) { return map(Fn::Rounded, {sum(a * b)}); };
 
-  Expr of_exponential;
   if (value.dim() >= narrowest_wide_value) {
-    of_exponential = along_share(value) - along_share(mean);
-  } else {
-    // The mean's own rounding would be in every deviation, so it is measured and taken out.
-    const Expr deviation = value - mean;
-    const Expr error_of_mean = row.residual(select(has_terms, exponential * deviation, 0)) / total;
-    of_exponential = along_share(deviation) - along_share(error_of_mean);
+    // The vectors stay as they are stored, so tensor cores need not split those of 16 bits.
+    const Expr probability = exponential * (1 / total);
+    return {{f, {probability * (dot(e, value) - dot(e, mean)), has_terms}},
+            {value, {probability * e, has_terms}}};
   }
+  // The mean's own rounding would be in every deviation, so it is measured and taken out.
+  const Expr share = e / total;
+  const Expr deviation = value - mean;
+  const Expr error_of_mean = row.residual(select(has_terms, exponential * deviation, 0)) / total;
+  const Expr of_exponential = dot(share, deviation) - dot(share, error_of_mean);
   return {{exponential, {of_exponential, has_terms}}, {value, {exponential * share, has_terms}}};
 }
 
