@@ -59,9 +59,9 @@ add("addressing.cuh", 90, TILED,
     ("lanes share scratch memory",
      "component * 32 + threadIdx.x % 32]", "component * 32 + threadIdx.x % 16]"))
 add("packing.cuh", 90, CONTRACTIONS,
-    ("the median takes one lane", "__shfl_sync(~0u, own, lane)", "__shfl_sync(~0u, own, 0)"),
-    ("the last components are not copied",
-     "4 * group < C::LENGTH; group += 4", "4 * group + 3 < C::LENGTH; group += 4"))
+    ("the median takes one lane", "__shfl_sync(~0u, own, lane)", "__shfl_sync(~0u, own, 0)"))
+add("multiplier.cuh", 90, CONTRACTIONS,
+    ("the last components are not copied", "4 * group < C::LENGTH;", "4 * group + 3 < C::LENGTH;"))
 add("point.cuh", 90, CONTRACTIONS,
     ("the padding repeats a component", "component >= C::LENGTH ? 0", "component > C::LENGTH ? 0"))
 add("packed.cuh", 90, CONTRACTIONS,
@@ -72,11 +72,12 @@ add("cursor.cuh", 70, CONTRACTIONS,
 add("register_tiles.cuh", 70, CONTRACTIONS,
     ("products go to the wrong lane", "totals[1][k], PARTNER)", "totals[1][k], 2 * PARTNER)"),
     ("the last components are dropped", "add_to<C::LENGTH % 4>", "add_to<0>"))
-add("outer.cuh", 70, CONTRACTIONS,
-    ("direct sums go to the wrong lane", "is_odd ? even : odd, 1)", "is_odd ? even : odd, 3)"),
+add("direct_sums.cuh", 70, CONTRACTIONS,
+    ("direct sums go to the wrong lane", "is_odd ? even : odd, 1)", "is_odd ? even : odd, 3)"))
+add("slices.cuh", 70, CONTRACTIONS,
     ("a component past the end is saved",
-     "component >= C::LENGTH) break", "component > C::LENGTH) break"),
-    ("saved sums are not rescaled", "fma(state, rescaling, total)", "state + total"))
+     "if (component(k) >= end) continue", "if (component(k) > end) continue"),
+    ("saved sums are not rescaled", "fma(before[k], rescaling, total)", "before[k] + total"))
 add("pipeline.cuh", 80, CONTRACTIONS,
     ("a copy is not waited for", "cp_async_wait<LOADS_AHEAD - 1>", "cp_async_wait<LOADS_AHEAD>"),
     ("no barrier after a wait for copies",
@@ -90,7 +91,7 @@ add("pipeline.cuh", 90, CONTRACTIONS,
     ("a bulk copy is not waited for", "await_round(FILLED + 8 * turn.slot, turn.parity);", ""),
     ("a slot is free after one warp", "k < STAGES ? 1 : THREADS / 32", "1"),
     ("a header is overwritten while it is read", "STAGES + HAS_WARPGROUPS;", "STAGES;"),
-    ("no proxy fence", "fence_proxy_async();\n          shared", "shared"),
+    ("no proxy fence", "fence_proxy_async();", ""),
     ("no barrier before the mbarriers end", "if constexpr (IS_USED) __syncthreads();", ""))
 add("tensor_cores.cuh", 90, CONTRACTIONS,
     ("no fence before wgmma", "    wgmma_fence();\n", ""),
@@ -106,11 +107,16 @@ add("fixed_point_limbs.cuh", 90, CLUSTERED,
     ("the first limb is not in whole units",
      "UNIT * rintf(float(rest[e]) / UNIT)", "float(rest[e])"),
     ("close pairs are kept", "least * sensitivity <= 0.35f", "true"))
+add("direct_sums.cuh", 90, CLUSTERED,
+    ("a single pair has the wrong weight", "(~0u, weight, giver, 4)", "(~0u, weight, 0, 4)"))
 add("local_centres.cuh", 90, CLUSTERED,
     ("columns far from their centres are multiplied", "float SHARE = 3;", "float SHARE = 3e9;"))
 add("contracting.cuh", 90, CONTRACTIONS,
     ("sums that are not finite are kept",
-     "return are_finite || !slice.is_multiplied();", "return true;"),
+     "return !in_any_lane(!are_finite) || !slices[0].is_multiplied();", "return true;"),
+    ("a failed guard is ignored", "in_any_lane(guard.has_failed())", "false"),
+    ("columns that do not count are weighed",
+     "ONLY_WEIGHS && tile.cursor.count() < COLUMNS", "false"),
     ("a row that fills up a tile is saved", "row <= last_row}", "row <= last_row + 1}"))
 add("sorting.cuh", 90, "skipping",
     ("equal keys take one place", " || (is_second && middle == key)", ""),

@@ -151,7 +151,8 @@ std::optional<Scalar> clearance(const KernelSpec& spec, Lowering& formula, Scala
     const double thirty_two_ulp = value.type() == Type::Float64 ? 0x1p-47 : 0x1p-18;
     const Scalar margin =
         fold(Fn::Add, k, length, call(Fn::Abs, term)) * value.like(thirty_two_ulp);
-    return call(Fn::Abs, value - formula.component(second, {})) - margin;
+    const Scalar gap = call(Fn::Abs, value - formula.component(second, {}));
+    return select(less(gap, margin), value.like(-1), value.like(0));
   }
   return std::nullopt;
 }

@@ -221,7 +221,7 @@ def test_scalar_factors_stay_in_range_where_the_formula_does(device, formula, fa
     assert errors[0] <= max(10 * errors[1], 8 * 2**-23 * expected.norm())
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
 def test_attention_on_one_pair_has_no_gradient_in_its_exponents(device, dtype):
     q, k, v = (
         (scale * randn(count, 32, seed=count)).to(device, dtype).requires_grad_()
@@ -233,4 +233,5 @@ def test_attention_on_one_pair_has_no_gradient_in_its_exponents(device, dtype):
     assert not of_q.any()
     assert not of_k.any()
     chosen = (q.double() @ k.double().T).argmax(1)
-    assert_close(of_v, torch.zeros_like(v).index_add(0, chosen, upstream).double())
+    expected = torch.zeros_like(v).double().index_add(0, chosen, upstream.double())
+    assert_close(of_v, expected, 2**-8 if dtype == torch.bfloat16 else None)

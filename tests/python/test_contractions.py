@@ -306,3 +306,36 @@ def test_fast_precision_has_the_error_of_16_bits(gpu, emulated):
     error = float((actual - expected).norm() / expected.norm())
     has_tensor_cores = (emulated or 10 * torch.cuda.get_device_capability()[0]) >= 80
     assert (1e-4 < error < 4e-3) if has_tensor_cores else error < 5e-6
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_inner_and_outer_products_of_one_shape_keep_their_own_registers(cuda, dtype):
+    """The assembler has given both the same ones, which spoils every tile after the first."""
+    x, y, b, _ = (arg.to(cuda, dtype) for arg in arguments(300, 2000, 64, 64))
+    schedule = {"contracts": True, "splits": 1}
+    routine = genred("Exp(8*(x|y))*b", aliases(64, 64)[:3], precision="fast", schedule=schedule)
+    assert_close(routine(x, y, b), torch.exp(8 * x.double() @ y.double().T) @ b.double(), 1e-2)
+
+
+@pytest.mark.parametrize("level", [0, 250, -3000])
+def test_a_softmax_in_bfloat16_has_the_same_result_at_any_level(gpu, level):
+    x, y, b, _ = (arg.to(gpu, torch.bfloat16) for arg in arguments(40, 300, 32, 32))
+    schedule = {"contracts": True, "splits": 1}
+    routine = genred(
+        "64*(x|y)+g", aliases(32, 32), "SumSoftMaxWeight", formula2="b", schedule=schedule
+    )
+    expected = (64 * x.double() @ y.double().T).softmax(1) @ b.double()
+    assert_close(routine(x, y, b, x.new_tensor([level])), expected, 8e-3)
+
+
+def test_exponentials_at_the_ends_of_float64(gpu):
+    x, y, b, g = (arg.to(gpu) for arg in arguments(40, 200, 32, 1))
+    # Each of these rows has one term, in a whole tile, that is nearly or wholly out of range.
+    for row, exponent in ((3, 700), (20, 750), (36, nan)):
+        y[row] = torch.eye(32)[row % 32]
+        x[:, row % 32] = 0
+        x[row, row % 32] = exponent / 2
+    routine = genred("Exp(g*(x|y))*b", aliases(32, 1), schedule={"contracts": True})
+    terms = torch.exp(g * products(x[:, None], y)) * b
+    sizes = terms.abs().sum(1).nan_to_num(1, 1)
+    assert_close(routine(x, y, b, g) / sizes, terms.sum(1) / sizes, 1e-12)

@@ -104,22 +104,33 @@ DEVICE void mma_m16n8k16(float* sums, const unsigned (&left)[4], const unsigned*
   }
 }
 
-// Rows g and g + 8 by component q, times component q by point g, for lane 4 g + q.
-DEVICE void mma_m16n8k4(double* sums, double upper, double lower, double right) {
+// Lane 4 g + q has rows g and g + 8 by component q, the same by component q + 4, and those two
+// components of point g.
+DEVICE void mma_m16n8k8(double* sums, const double (&left)[4], const double (&right)[2]) {
 #if __CUDA_ARCH__ >= 900
-  asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
-      "{%0, %1, %2, %3};"
+  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
       : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
-      : "d"(upper), "d"(lower), "d"(right));
+      : "d"(left[0]), "d"(left[1]), "d"(left[2]), "d"(left[3]), "d"(right[0]), "d"(right[1]));
 #elif __CUDA_ARCH__ >= 800
-  asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%4}, {%6}, {%0, %1};"
-      "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%2, %3}, {%5}, {%6}, {%2, %3};"
-      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
-      : "d"(upper), "d"(lower), "d"(right));
+#pragma unroll
+  for (int k = 0; k < 4; ++k) {
+    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+d"(sums[k % 2 * 2]), "+d"(sums[k % 2 * 2 + 1])
+        : "d"(left[k]), "d"(right[k / 2]));
+  }
 #endif
 }
 
 // Only on sm_90a.
+
+// True in one lane. Unlike a test of the lane's number, it lets the compiler use uniform registers.
+DEVICE bool elect_one() {
+  int is_elected;
+  asm volatile("{.reg .pred own; elect.sync _|own, 0xffffffff; selp.b32 %0, 1, 0, own;}"
+               : "=r"(is_elected));
+  return is_elected;
+}
 
 DEVICE void mbarrier_init(unsigned barrier, int arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");

@@ -44,8 +44,15 @@ template <bool IS_BFLOAT>
 DEVICE void mma_m16n8k16(float* sums, const unsigned (&left)[4], const unsigned* right) {
   emulator::multiply_in_warp(sums, left, right, IS_BFLOAT);
 }
-DEVICE void mma_m16n8k4(double* sums, double upper, double lower, double right) {
-  emulator::multiply_doubles(sums, upper, lower, right);
+DEVICE void mma_m16n8k8(double* sums, const double (&left)[4], const double (&right)[2]) {
+  emulator::multiply_doubles(sums, left[0], left[1], right[0]);
+  emulator::multiply_doubles(sums, left[2], left[3], right[1]);
+}
+
+DEVICE bool elect_one() {
+  const char on_own_stack = 0;
+  const auto own = reinterpret_cast<emulator::Word>(&on_own_stack);
+  return emulator::shuffle(~0u, own, 0) == own;
 }
 
 DEVICE void mbarrier_init(unsigned barrier, int arrivals) {

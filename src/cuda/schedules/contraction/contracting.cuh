@@ -2,12 +2,14 @@
 // contractions, applies `update` to them in registers, and gives the resulting weights to an outer
 // contraction.
 
+#define NO_WEIGHT (SHIFTS ? -INFINITE : 0)
+
 // What a thread's formula works on.
 struct Formula {
   const Task (&tasks)[2];
   const Parameters& parameters;
   Row (&rows)[2];
-  const Slice& slice;
+  const Slice (&slices)[FUSED];
 };
 
 // Computes directly the products that the formula is about to cancel.
@@ -17,9 +19,7 @@ DEVICE void clear_products(const Formula& formula, const Tile& tile, Products& p
     using C = Inner<NUMBER>;
     if constexpr (IS_MULTIPLIED<C> && C::NEEDS_CLEARANCE) {
       const Column* const columns = tile.pipeline.columns(tile.packed, tile.cursor.tile());
-      Mask cancelled = 0;
-#pragma unroll
-      for (int pair = 0; pair < PAIRS; ++pair) {
+      const auto cancels = [&](int pair) {
         const int r = row_of_pair(pair);
         const i64 position = min(i64(tile.cursor.tile() * COLUMNS + column_of_pair(pair)),
                                  tile.task.launch.columns - 1);
@@ -27,18 +27,29 @@ DEVICE void clear_products(const Formula& formula, const Tile& tile, Products& p
         operands.total = products.of[NUMBER][pair];
         C::clearance(formula.tasks[r], formula.parameters, formula.rows[r],
                      columns + column_of_pair(pair), &position, operands);
-        if (operands.total < 0) cancelled |= Mask(1) << pair;
+        return operands.total < 0;
+      };
+      bool any_cancels = false;
+#pragma unroll
+      for (int pair = 0; pair < PAIRS; ++pair) any_cancels |= cancels(pair);
+      if (in_any_lane(any_cancels)) {
+        Mask cancelled = 0;
+#pragma unroll
+        for (int pair = 0; pair < PAIRS; ++pair) {
+          if (cancels(pair)) cancelled |= Mask(1) << pair;
+        }
+        recompute_singly<C>(tile, cancelled, products.of[NUMBER]);
       }
-      if (in_any_lane(cancelled != 0)) recompute_singly<C>(tile, cancelled, products.of[NUMBER]);
     }
     clear_products<NUMBER + 1>(formula, tile, products);
   }
 }
 
 // COUNT of the thread's columns, from its column number `own`.
-template <int COUNT>
-DEVICE void update_columns(const Formula& formula, const Tile& tile, int own,
-                           const Real (&products)[INNERS_OR_ONE][PAIRS], Weights& weights) {
+template <int COUNT, bool SPECULATES>
+DEVICE void update_columns(const Formula& formula, const Tile& tile, Guard<SPECULATES>& guard,
+                           int own, const Real (&products)[INNERS_OR_ONE][PAIRS],
+                           Weights (&weights)[FUSED]) {
   Column columns[COUNT];
   i64 positions[COUNT];
 #pragma unroll
@@ -53,29 +64,52 @@ DEVICE void update_columns(const Formula& formula, const Tile& tile, int own,
 #pragma unroll
     for (int k = 0; k < COUNT * INNERS; ++k)
       operands.products[k % COUNT][k / COUNT] = products[k / COUNT][pair_at(r, own + k % COUNT)];
-    Guard<false> safe;
     if constexpr (COUNT > 1) {
-      update_group(formula.tasks[r], safe, formula.parameters, formula.rows[r], columns, positions,
+      update_group(formula.tasks[r], guard, formula.parameters, formula.rows[r], columns, positions,
                    operands);
     } else {
-      update(formula.tasks[r], safe, formula.parameters, formula.rows[r], columns, positions,
+      update(formula.tasks[r], guard, formula.parameters, formula.rows[r], columns, positions,
              operands);
-      formula.slice.keep_weights(operands, weights, pair_at(r, own));
+#pragma unroll
+      for (int k = 0; k < FUSED; ++k)
+        formula.slices[k].keep_weights(operands, weights[k], pair_at(r, own));
     }
   }
 }
 
-DEVICE void update_tile(const Formula& formula, const Tile& tile, const Products& products,
-                        Weights& weights) {
-  if (UNROLLS_TILE && tile.cursor.count() == COLUMNS) {
+// A branch around each exponential in float64 would leave them one after the other. So they go
+// without, and this returns false, with nothing changed, if an argument needed it.
+DEVICE bool update_unrolled(const Formula& formula, const Tile& tile, const Products& products,
+                            Weights (&weights)[FUSED]) {
+  Guard<SPECULATES_TILE> guard;
+  const Row before[2] = {formula.rows[0], formula.rows[1]};
 #pragma unroll
-    for (int own = 0; own < COLUMNS / 4; own += GROUP)
-      update_columns<GROUP>(formula, tile, own, products.of, weights);
-    return;
+  for (int own = 0; own < COLUMNS / 4; own += GROUP)
+    update_columns<GROUP>(formula, tile, guard, own, products.of, weights);
+  if (SPECULATES_TILE && in_any_lane(guard.has_failed())) {
+    formula.rows[0] = before[0];
+    formula.rows[1] = before[1];
+    return false;
+  }
+  if (ONLY_WEIGHS && tile.cursor.count() < COLUMNS) {
+    const Mask covered = tile.cursor.covered();
+#pragma unroll
+    for (int k = 0; k < FUSED * PAIRS; ++k) {
+      if ((covered >> k % PAIRS & 1) == 0) weights[k / PAIRS].of[0][k % PAIRS] = NO_WEIGHT;
+    }
+  }
+  return true;
+}
+
+DEVICE void update_tile(const Formula& formula, const Tile& tile, const Products& products,
+                        Weights (&weights)[FUSED]) {
+  if (UNROLLS_TILE && (ONLY_WEIGHS || tile.cursor.count() == COLUMNS)) {
+    if (update_unrolled(formula, tile, products, weights)) return;
   }
   InMemory<Real[INNERS_OR_ONE][PAIRS]> indexed;
   auto& products_in_memory = indexed.copy;
-  Weights in_memory;
+  Weights in_memory[FUSED];
+  Guard<false> safe;
 #pragma unroll
   for (int k = 0; k < INNERS * PAIRS; ++k)
     products_in_memory[k / PAIRS][k % PAIRS] = products.of[k / PAIRS][k % PAIRS];
@@ -84,23 +118,27 @@ DEVICE void update_tile(const Formula& formula, const Tile& tile, const Products
 #pragma unroll 1
   for (int own = 0; own < COLUMNS / 4; ++own) {
     if (unsigned(column_of_pair(pair_at(0, own)) - first) < count) {
-      update_columns<1>(formula, tile, own, products_in_memory, in_memory);
+      update_columns<1>(formula, tile, safe, own, products_in_memory, in_memory);
     } else if (OUTERS > 0) {
-      in_memory.of[0][pair_at(0, own)] = in_memory.of[0][pair_at(1, own)] = SHIFTS ? -INFINITE : 0;
+#pragma unroll
+      for (int k = 0; k < 2 * FUSED; ++k) in_memory[k / 2].of[0][pair_at(k % 2, own)] = NO_WEIGHT;
     }
   }
   __syncwarp();
 #pragma unroll
-  for (int k = 0; k < MOST_WEIGHTS * PAIRS && OUTERS > 0; ++k)
-    weights.of[k / PAIRS][k % PAIRS] = in_memory.of[k / PAIRS][k % PAIRS];
+  for (int k = 0; k < FUSED * MOST_WEIGHTS * PAIRS && OUTERS > 0; ++k) {
+    const int fused = k / PAIRS / MOST_WEIGHTS, weight = k / PAIRS % MOST_WEIGHTS;
+    weights[fused].of[weight][k % PAIRS] = in_memory[fused].of[weight][k % PAIRS];
+  }
 }
 
 // Returns whether the multiplied sums, if there are any, were finite.
 DEVICE bool reduce_part(const Task& task, const Packed& packed, const RowBlock& block, i64 split,
                         int slice_number, Choice choice, bool may_multiply) {
-  // A lane adds 256 terms at most before they join the total, and an outer contraction 64 tiles.
+  // A lane adds 256 terms at most before they join the total, and an outer contraction 64 tiles,
+  // or 1,024 if its weights are rounded to 8 bits anyway.
   constexpr int TILES_IN_A_BLOCK = 1024 / COLUMNS;
-  constexpr int BLOCKS_BETWEEN_SAVES = 4;
+  constexpr int BLOCKS_BETWEEN_SAVES = MULTIPLIES_OUTER && WEIGHT_LIMBS == 1 ? 64 : 4;
   const Launch& launch = task.launch;
   const Task tasks[2] = {task_for_row(task, 0), task_for_row(task, 1)};
   Parameters parameters;
@@ -126,16 +164,20 @@ DEVICE bool reduce_part(const Task& task, const Packed& packed, const RowBlock& 
   }
   InnerRows<> inner_rows;
   inner_rows.read(packed, row_numbers, choice);
-  Slice slice;
-  slice.find(packed, slice_number, may_multiply);
-  Sums sums;
-  sums.clear();
+  Slice slices[FUSED];
+  Sums sums[FUSED];
+#pragma unroll
+  for (int k = 0; k < FUSED; ++k) {
+    slices[k].find(packed, FUSED > 1 ? k : slice_number, may_multiply);
+    sums[k].clear();
+  }
 
   i64 begin, end;
   find_share<COLUMNS>(launch, block, split, begin, end);
   Cursor cursor(launch, block, begin, end);
   const int columns = cursor.left;
-  Pipeline pipeline{launch, {packed, cursor, slice.limbs, slice.count, choice.has_third_limb}};
+  Pipeline pipeline{launch,
+                    {packed, cursor, slices[0].limbs, slices[0].count, choice.has_third_limb}};
   pipeline.open();
   const Tile tile{tasks[0], packed, pipeline, cursor, row_numbers};
   bool are_finite = true;
@@ -144,29 +186,31 @@ DEVICE bool reduce_part(const Task& task, const Packed& packed, const RowBlock& 
 #pragma unroll 1
     for (int tiles = 0; tiles < TILES_IN_A_BLOCK && !cursor.is_done(); ++tiles) {
       Products products;
-      Weights weights;
+      Weights weights[FUSED];
       inner_rows.contract(tile, products);
-      clear_products({tasks, parameters, rows, slice}, tile, products);
-      update_tile({tasks, parameters, rows, slice}, tile, products, weights);
-      if constexpr (OUTERS > 0) contract_outer(tile, slice, products, weights, sums);
+      clear_products({tasks, parameters, rows, slices}, tile, products);
+      update_tile({tasks, parameters, rows, slices}, tile, products, weights);
+      if constexpr (OUTERS > 0) contract_outer(tile, slices, products, weights, sums);
       pipeline.leave_tile();
       cursor.advance(launch);
     }
 #pragma unroll
     for (int r = 0; r < 2; ++r) close_tile(tasks[r], rows[r]);
-    if (OUTERS > 0 && (blocks % BLOCKS_BETWEEN_SAVES == 0 || cursor.is_done())) {
+    if (OUTERS == 0 || (blocks % BLOCKS_BETWEEN_SAVES != 0 && !cursor.is_done())) continue;
+#pragma unroll
+    for (int fused = 0; fused < FUSED; ++fused) {
       InMemory<Real[TOTALS]> indexed;
       auto& totals = indexed.copy;
 #pragma unroll TOTALS_UNROLLED
-      for (int k = 0; k < TOTALS; ++k) totals[k] = sums.totals[k];
+      for (int k = 0; k < TOTALS; ++k) totals[k] = sums[fused].totals[k];
 #pragma unroll 1
       for (int r = 0; r < 2; ++r) {
         are_finite &= save_sums({task_for_row(task, r), packed, pipeline, cursor, row_numbers},
-                                parameters, slice, sums, totals, r, destination(r), columns,
-                                blocks <= BLOCKS_BETWEEN_SAVES);
+                                parameters, slices[fused], sums[fused], totals, r, destination(r),
+                                columns, blocks <= BLOCKS_BETWEEN_SAVES);
         __syncwarp();
       }
-      sums.clear();
+      sums[fused].clear();
     }
   }
 
@@ -176,9 +220,10 @@ DEVICE bool reduce_part(const Task& task, const Packed& packed, const RowBlock& 
     if (destination(r).exists && (OUTERS == 0 || (slice_number == 0 && lane_in_quad() == 0)))
       save(tasks[r], rows[r], destination(r).place);
   }
+  inner_rows.hold(launch);
   __syncwarp();
   pipeline.close();
-  return are_finite || !slice.is_multiplied();
+  return !in_any_lane(!are_finite) || !slices[0].is_multiplied();
 }
 
 // Neighbouring blocks take different rows over the same columns, which they then find in the cache.

@@ -6,20 +6,19 @@ struct Multiplier<C, DOUBLES> {
   // A step of a tile, in shared memory: for each 8 columns, two halves of the lanes' components.
   static constexpr int STEP_BYTES = COLUMNS * 16 * 8;
 
-  struct Fragments {
-    Four of[C::STEPS][2];
+  static constexpr int HALF_STEPS = 2 * C::STEPS;
+  static constexpr int STEPS_IN_LAST_CHUNK = (C::LENGTH + 15) / 16 - (C::CHUNKS - 1) * C::STEPS;
 
-    DEVICE void read(const Packed& packed, const int (&rows)[2], int chunk) {
-#pragma unroll
-      for (int k = 0; k < 2 * C::STEPS; ++k) {
-        of[k / 2][k % 2] = fetch(packed.of_rows<Four>(C::ROW_LIMBS) +
-                                 place_of_row(packed, chunk * C::STEPS + k / 2, rows[k % 2]));
-      }
-    }
-  };
+  // Each 8 rows lie together, in the order in which a warp reads them. Returns a lane's first
+  // coordinate; the next are 32 apart.
+  static DEVICE double* own_of_row(const Packed& packed, int row) {
+    return packed.of_rows<double>(C::ROW_LIMBS) + i64(row / 8) * (C::CHUNKS * C::STEPS * 128) +
+           row % 8 * 4 + lane_in_quad();
+  }
 
-  Fragments fragments;  // of the chunk to come
-  double norms[2];      // squared, or 0 in a product; NaN for a point that is left out
+  const double* own_rows[2];
+  double fragments[HALF_STEPS][4];  // of the chunk to come
+  double norms[2];                  // squared, or 0 in a product; NaN for a point that is left out
 
   template <bool IS_ROW>
   static DEVICE void pack(Point<IS_ROW>& point, const Packed& packed, int number, Choice choice) {
@@ -39,8 +38,11 @@ struct Multiplier<C, DOUBLES> {
         norm = sum;
         is_zero &= value == 0;
       }
+      copy_step<C>(point, packed, number, step);
       if constexpr (IS_ROW) {
-        packed.of_rows<Four>(C::ROW_LIMBS)[place_of_row(packed, step, number)] = four;
+#pragma unroll
+        for (int e = 0; e < 4; ++e)
+          own_of_row(packed, number)[(4 * step + e) * 32] = four.values[e];
       } else {
         double2* const halves =
             reinterpret_cast<double2*>(packed.of_columns<char>(C::COLUMN_LIMBS) +
@@ -61,20 +63,29 @@ struct Multiplier<C, DOUBLES> {
   }
 
   DEVICE void read(const Packed& packed, const int (&rows)[2], Choice) {
-    fragments.read(packed, rows, 0);
 #pragma unroll
-    for (int r = 0; r < 2; ++r) norms[r] = packed.of_rows<double>(C::ROW_SCALES)[rows[r]];
+    for (int r = 0; r < 2; ++r) {
+      own_rows[r] = own_of_row(packed, rows[r]);
+      norms[r] = packed.of_rows<double>(C::ROW_SCALES)[rows[r]];
+    }
+#pragma unroll
+    for (int k = 0; k < HALF_STEPS; ++k) read_half_step(0, k);
   }
+
+  DEVICE void read_half_step(int chunk, int k) {
+#pragma unroll
+    for (int e = 0; e < 4; ++e)
+      fragments[k][e] = own_rows[e % 2][chunk * (HALF_STEPS * 64) + (2 * k + e / 2) * 32];
+  }
+
+  DEVICE void hold(const Launch&) const {}
 
   DEVICE Mask contract(const Tile& tile, double (&products)[PAIRS]) {
 #pragma unroll
     for (double& total : products) total = 0;
 #pragma unroll 1
-    for (int chunk = 1; chunk <= C::CHUNKS; ++chunk) {
-      const Fragments left = fragments;
-      if (C::CHUNKS > 1) fragments.read(tile.packed, tile.rows, chunk == C::CHUNKS ? 0 : chunk);
-      multiply_chunk(tile.pipeline, left, products);
-    }
+    for (int chunk = 1; chunk <= C::CHUNKS; ++chunk)
+      multiply_chunk(tile.pipeline, chunk == C::CHUNKS ? 0 : chunk, products);
 
     const double* const columns =
         reinterpret_cast<const double*>(tile.pipeline.shared_header() + C::COLUMN_SCALES * COLUMNS);
@@ -89,21 +100,25 @@ struct Multiplier<C, DOUBLES> {
     return 0;
   }
 
-  static DEVICE void multiply_chunk(Pipeline& pipeline, const Fragments& left,
-                                    double (&sums)[PAIRS]) {
+  // Registers hold one chunk of the rows, so each part is replaced as soon as it has been used. The
+  // assembler would move those reads to the end of the chunk, if they could cross a barrier.
+  DEVICE void multiply_chunk(Pipeline& pipeline, int next_chunk, double (&sums)[PAIRS]) {
     const double2* const right =
-        reinterpret_cast<const double2*>(shared_memory + (pipeline.take() - shared_address(0))) +
+        reinterpret_cast<const double2*>(shared_memory +
+                                         (pipeline.take(C::IN_SLOT) - shared_address(0))) +
         threadIdx.x % 32;
-    pipeline.request();
+    if (C::REQUESTS) pipeline.request();
 #pragma unroll
-    for (int k = 0; k < 2 * C::STEPS; ++k) {
-      const Four(&rows)[2] = left.of[k / 2];
+    for (int k = 0; k < HALF_STEPS; ++k) {
 #pragma unroll
       for (int group = 0; group < COLUMNS / 8; ++group) {
+        if (k / 2 >= STEPS_IN_LAST_CHUNK && next_chunk == 0) break;
         const double2 two = right[k / 2 * (STEP_BYTES / 16) + group * 64 + k % 2 * 32];
-        const int e = k % 2 * 2;
-        mma_m16n8k4(sums + 4 * group, rows[0].values[e], rows[1].values[e], two.x);
-        mma_m16n8k4(sums + 4 * group, rows[0].values[e + 1], rows[1].values[e + 1], two.y);
+        mma_m16n8k8(sums + 4 * group, fragments[k], {two.x, two.y});
+      }
+      if constexpr (C::CHUNKS > 1) {
+        read_half_step(next_chunk, k);
+        __syncwarp();
       }
     }
     __syncwarp();

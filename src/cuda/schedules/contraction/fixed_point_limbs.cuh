@@ -89,9 +89,9 @@ struct Multiplier<C, FIXED_POINT_LIMBS> {
     constexpr double LONGEST = UNIT * (4096 - 132);
     const bool has_third_limb = C::FORM == PRODUCT || choice.has_third_limb;
     double norm = 0;
-#pragma unroll 2
-    for (int k = lane_in_quad(); k < C::LENGTH; k += 4) {
-      const double value = point.template centred_exactly<C>(packed, k);
+#pragma unroll 8
+    for (int k = 0; k < (C::LENGTH + 15) / 16 * 4; ++k) {
+      const double value = point.template centred_exactly<C>(packed, own_component(k / 4, k % 4));
       norm = fma(value, value, norm);
     }
     norm = sum_over_quad(norm);
@@ -112,6 +112,7 @@ struct Multiplier<C, FIXED_POINT_LIMBS> {
         if (C::FORM == PRODUCT && own_component(step, e) < C::LENGTH)
           sizes.count(values[e] == 0 ? 0 : fmaxf(fabs(values[e]), 0x1p-100f));
       }
+      copy_step<C>(point, packed, number, step);
       unsigned words[6];
 #pragma unroll
       for (int k = 0; k < 6; ++k) {
@@ -167,6 +168,8 @@ struct Multiplier<C, FIXED_POINT_LIMBS> {
       scales[r] = packed.of_rows<FixedPointScales>(C::ROW_SCALES)[rows[r]];
   }
 
+  DEVICE void hold(const Launch& launch) const { hold_fragments(launch, fragments.words); }
+
   DEVICE Mask contract(const Tile& tile, float (&products)[PAIRS]) {
     float small[PAIRS];
     if (C::FORM == PRODUCT || tile.pipeline.requests.has_third_limb) {
@@ -206,7 +209,7 @@ struct Multiplier<C, FIXED_POINT_LIMBS> {
     // The limbs of the root's row and column, from the smallest product to the exact one.
     constexpr int PRODUCTS[6][2] = {{0, 2}, {2, 0}, {1, 1}, {0, 1}, {1, 0}, {0, 0}};
     constexpr int FIRST = LIMBS == 3 ? 0 : 2;
-    const unsigned right = matrix_at(pipeline.take());
+    const unsigned right = matrix_at(pipeline.take(C::IN_SLOT));
     if constexpr (HAS_WARPGROUPS) {
 #pragma unroll
       for (int limb = 0; limb < LIMBS; ++limb) pin(left.words[limb]);
@@ -226,7 +229,7 @@ struct Multiplier<C, FIXED_POINT_LIMBS> {
           (PRODUCTS[product][!IS_TRANSPOSED] * C::STEPS + step) * MATRIX_BYTES, !is_first);
     }
     end_products();
-    pipeline.request();
+    if (C::REQUESTS) pipeline.request();
     await_products(exact, small);
     pipeline.release();
   }

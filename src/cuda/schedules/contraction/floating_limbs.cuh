@@ -38,9 +38,11 @@ struct Multiplier<C, FLOATING_LIMBS> {
   template <bool IS_ROW>
   static DEVICE int largest_exponent(Point<IS_ROW>& point, const Packed& packed) {
     unsigned largest = 0;
-#pragma unroll 2
-    for (int k = lane_in_quad(); k < C::LENGTH; k += 4)
-      largest = max(largest, bits_of_size<false>(point.template centred<C>(packed, k)));
+#pragma unroll 8
+    for (int k = 0; k < (C::LENGTH + 15) / 16 * 4; ++k) {
+      const float value = point.template centred<C>(packed, own_component(k / 4, k % 4));
+      largest = max(largest, bits_of_size<false>(value));
+    }
     largest = largest_in_quad(largest);
     return largest == 0 ? 127 : largest >> 23;
   }
@@ -64,6 +66,7 @@ struct Multiplier<C, FLOATING_LIMBS> {
         const float value = point.template centred<C>(packed, own_component(step, e));
         values[e] = fits ? value * magnifier : 0;
       }
+      if constexpr (!C::IS_STORED || C::NEEDS_CLEARANCE) copy_step<C>(point, packed, number, step);
       float rests[4] = {values[0], values[1], values[2], values[3]};
       unsigned words[2 * C::LIMBS];
 #pragma unroll
@@ -104,6 +107,8 @@ struct Multiplier<C, FLOATING_LIMBS> {
       scales[r] = packed.of_rows<ScaleAndMargin>(C::ROW_SCALES)[rows[r]];
   }
 
+  DEVICE void hold(const Launch& launch) const { hold_fragments(launch, fragments.words); }
+
   // Returns the pairs that it computed directly.
   DEVICE Mask contract(const Tile& tile, float (&products)[PAIRS]) {
     if constexpr (C::CHUNKS == 1) {
@@ -131,7 +136,7 @@ struct Multiplier<C, FLOATING_LIMBS> {
   // Tensor cores round towards zero, so the small products come first and a chunk is short.
   static DEVICE void multiply_chunk(Pipeline& pipeline, Fragments& left, float (&sums)[PAIRS]) {
     constexpr int PRODUCTS = 2 * C::LIMBS - 1;
-    const unsigned right = matrix_at(pipeline.take());
+    const unsigned right = matrix_at(pipeline.take(C::IN_SLOT));
     begin_products(left.words);
 #pragma unroll
     for (int k = 0; k < PRODUCTS * C::STEPS; ++k) {
@@ -143,7 +148,8 @@ struct Multiplier<C, FLOATING_LIMBS> {
                              (k % C::STEPS * C::LIMBS + right_limb) * MATRIX_BYTES, k > 0);
     }
     end_products();
-    pipeline.request();
+    if (C::REQUESTS) pipeline.request();
+    if constexpr (C::IS_AWAITED_LATER) return;
     await_products(sums);
     pipeline.release();
   }

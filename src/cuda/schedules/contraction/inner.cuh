@@ -17,14 +17,20 @@ struct InnerRows {
     multiplier.read(packed, rows, choice);
     rest.read(packed, rows, choice);
   }
+  DEVICE void hold(const Launch& launch) const {
+    multiplier.hold(launch);
+    rest.hold(launch);
+  }
   DEVICE void contract(const Tile& tile, Products& products) {
     products.cancelled[NUMBER] = multiplier.contract(tile, products.of[NUMBER]);
     rest.contract(tile, products);
+    if constexpr (Inner<NUMBER>::IS_AWAITED_LATER) await_products(products.of[NUMBER]);
   }
 };
 
 template <>
 struct InnerRows<INNERS> {
   DEVICE void read(const Packed&, const int (&)[2], Choice) {}
+  DEVICE void hold(const Launch&) const {}
   DEVICE void contract(const Tile&, Products&) {}
 };

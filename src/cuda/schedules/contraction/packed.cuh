@@ -156,6 +156,16 @@ struct PlainCopy {
     for (int k = 0; k < OPERANDS; ++k)
       of[k] = fetch(copy + i64(group * OPERANDS + k) * points + point);
   }
+  // In float32: the first two for an even lane, and the others for an odd one.
+  DEVICE void read_half(const Four* copy, int points, int group, int point) {
+#pragma unroll
+    for (int k = 0; k < OPERANDS; ++k) {
+      const Four* const four = copy + i64(group * OPERANDS + k) * points + point;
+      const float2 two = __ldg(reinterpret_cast<const float2*>(four) + threadIdx.x % 2);
+      of[k].values[0] = two.x;
+      of[k].values[1] = two.y;
+    }
+  }
   DEVICE void give(int component, Real* operands) const {
 #pragma unroll
     for (int k = 0; k < OPERANDS; ++k) operands[k] = of[k].values[component];

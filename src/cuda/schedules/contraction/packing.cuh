@@ -51,28 +51,6 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   }
 }
 
-template <typename C, bool IS_ROW>
-DEVICE void copy_operands(Point<IS_ROW>& point, const Packed& packed, int number) {
-  constexpr int OPERANDS = IS_ROW ? C::ROW_OPERANDS : C::COLUMN_OPERANDS;
-  Four* const copy =
-      IS_ROW ? packed.of_rows<Four>(C::ROW_COPY) : packed.of_columns<Four>(C::COLUMN_COPY);
-  const int points = IS_ROW ? packed.rows : packed.columns;
-#pragma unroll 1
-  for (int group = lane_in_quad(); 4 * group < C::LENGTH; group += 4) {
-    PlainCopy<OPERANDS> plain;
-#pragma unroll
-    for (int e = 0; e < 4; ++e) {
-      Operands operands;
-      const Real* const values = point.template evaluate<C>(4 * group + e, operands);
-#pragma unroll
-      for (int k = 0; k < OPERANDS; ++k) plain.of[k].values[e] = values[k];
-    }
-#pragma unroll
-    for (int k = 0; k < OPERANDS; ++k)
-      copy[i64(group * OPERANDS + k) * points + number] = plain.of[k];
-  }
-}
-
 // Weights have any size, so they and what they multiply are split into bfloat16, which needs no
 // scaling. Here the columns are what is summed over, and the components take the place of points.
 template <typename C>
@@ -116,9 +94,7 @@ DEVICE void split_outer(Point<false>& point, const Packed& packed, int number) {
 template <int NUMBER = 0, bool IS_ROW>
 DEVICE void pack_point(Point<IS_ROW>& point, const Packed& packed, int number, Choice choice) {
   if constexpr (NUMBER < INNERS) {
-    using C = Inner<NUMBER>;
-    if constexpr (!(IS_MULTIPLIED<C> && C::IS_STORED)) copy_operands<C>(point, packed, number);
-    Multiplier<C>::pack(point, packed, number, choice);
+    Multiplier<Inner<NUMBER>>::pack(point, packed, number, choice);
   } else {
     using C = Outer<NUMBER - INNERS>;
     copy_operands<C>(point, packed, number);

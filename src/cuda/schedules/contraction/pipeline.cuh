@@ -1,23 +1,28 @@
 // The columns' way into shared memory.
 //
-// A tile comes in several loads: each chunk of each inner contraction, then a slice of an outer
-// one. They take turns in STAGES slots, and the tile's header comes with its first load. Before
-// sm_90 the whole block copies a load and waits for it. There one thread asks the TMA, and
-// each slot has barriers of its own, so one warpgroup can compute while the other waits for its
-// products.
+// A tile comes in several loads: each chunk of each inner contraction, then the task's slices of
+// outer ones. Small ones are joined into one. They take turns in STAGES slots, and the tile's
+// header comes with its first load. Before sm_90 the whole block copies a load and waits for it.
+// There the first warp asks the TMA, and each slot has barriers of its own, so one warpgroup can
+// compute while the other waits for its products.
+//
+// Every wait is by a whole warp. One loop that a single lane spins in, or whose end the compiler
+// cannot prove the same for all lanes, moves all this bookkeeping out of the uniform registers.
 
 constexpr int STAGES = HAS_WARPGROUPS ? WARPGROUP_STAGES : BLOCK_STAGES;
 constexpr int LOADS_AHEAD = STAGES < 4 ? STAGES - 1 : STAGES - 2;
 constexpr int HEADERS = STAGES + HAS_WARPGROUPS;
 constexpr int SHARED_HEADER = HAS_TENSOR_CORES ? SHARED_HEADER_BYTES * COLUMNS : 0;
 constexpr int SLICE_BYTES = VALUE_LIMBS * WIDTH * COLUMNS * 2;
-constexpr int SLICE_IN_SLOT = JOINS_LOADS ? SLOT_BYTES - SLICE_BYTES : 0;
+
+DEVICE constexpr int slice_in_slot(int fused) {
+  return JOINS_LOADS ? SLOT_BYTES - (FUSED - fused) * SLICE_BYTES : 0;
+}
 
 // Where things are in shared memory, after the slots. tiling.hpp allows for them.
 constexpr int FIRST_HEADER = STAGES * SLOT_BYTES;
 constexpr int FILLED = FIRST_HEADER + HEADERS * SHARED_HEADER;
 constexpr int EMPTIED = FILLED + 8 * STAGES;
-constexpr int REQUESTS = EMPTIED + 8 * STAGES;
 
 extern __shared__ __align__(128) char shared_memory[];
 
@@ -46,26 +51,35 @@ DEVICE int header_after(int header) { return header == HEADERS - 1 ? 0 : header 
 struct Requests {
   Packed packed;
   Cursor cursor;
-  const char* slice;  // in the first tile; null if the task multiplies none
+  const char* slice;  // the task's first, in the first tile; null if it multiplies none
   int slices;         // in a tile
   bool has_third_limb;
   int load = 0;
   int header = 0;
   Turn turn;
 
+  DEVICE int loads() const { return INNER_LOADS + (MULTIPLIES_OUTER && slice != nullptr) * FUSED; }
+
   DEVICE void issue(const Launch& launch) {
     if (cursor.is_done()) return;
     // A new barrier counts as having finished the round before the first.
     if constexpr (HAS_WARPGROUPS) await_round(EMPTIED + 8 * turn.slot, turn.parity ^ 1);
-    if (SHARED_HEADER > 0 && load == 0) {
-      copy<SHARED_HEADER>(FIRST_HEADER + header * SHARED_HEADER, packed.header(cursor.tile()));
-      header = header_after(header);
+    if (!HAS_WARPGROUPS || elect_one()) {
+      if (SHARED_HEADER > 0 && load == 0)
+        copy<SHARED_HEADER>(FIRST_HEADER + header * SHARED_HEADER, packed.header(cursor.tile()));
+      if constexpr (JOINS_LOADS) {
+#pragma unroll
+        for (int k = 0; k < INNER_LOADS + FUSED; ++k) {
+          if (k < loads()) copy_load(k);
+        }
+      } else {
+        copy_load(INNER_LOADS + MULTIPLIES_OUTER * FUSED > 1 ? load : 0);
+      }
+      if constexpr (HAS_WARPGROUPS) arrive(FILLED + 8 * turn.slot);
     }
-    copy_load(INNER_LOADS + MULTIPLIES_OUTER > 1 && !JOINS_LOADS ? load : 0);
-    if (JOINS_LOADS && slice != nullptr) copy_load<INNERS>(0);
-    if constexpr (HAS_WARPGROUPS) arrive(FILLED + 8 * turn.slot);
+    if (load == 0) header = header_after(header);
     turn.advance();
-    if (!JOINS_LOADS && ++load < INNER_LOADS + (MULTIPLIES_OUTER && slice != nullptr)) return;
+    if (!JOINS_LOADS && ++load < loads()) return;
     load = 0;
     cursor.advance(launch);
   }
@@ -80,12 +94,13 @@ struct Requests {
       const char* const from =
           packed.of_columns<char>(C::COLUMN_LIMBS) + (tile * C::CHUNKS + chunk) * BYTES;
       if constexpr (C::OPERAND == FIXED_POINT_LIMBS && C::FORM == DIFFERENCE) {
-        if (!has_third_limb) return copy<BYTES / 3 * 2>(turn.slot * SLOT_BYTES, from);
+        if (!has_third_limb) return copy<BYTES / 3 * 2>(turn.slot * SLOT_BYTES + C::IN_SLOT, from);
       }
-      copy<BYTES>(turn.slot * SLOT_BYTES, from);
+      copy<BYTES>(turn.slot * SLOT_BYTES + C::IN_SLOT, from);
     } else if constexpr (MULTIPLIES_OUTER) {
-      copy<SLICE_BYTES>(turn.slot * SLOT_BYTES + SLICE_IN_SLOT,
-                        slice + tile * slices * SLICE_BYTES);
+      const i64 to_next = i64(BETWEEN_FUSED) * packed.columns;
+      copy<SLICE_BYTES>(turn.slot * SLOT_BYTES + slice_in_slot(chunk),
+                        slice + chunk * to_next + tile * slices * SLICE_BYTES);
     }
   }
 
@@ -103,20 +118,17 @@ struct Requests {
     }
   }
 };
-static_assert(16 * STAGES + sizeof(Requests) <= CONTROL_BYTES);
+static_assert(16 * STAGES <= CONTROL_BYTES);
 
 // Each load is taken, then another is requested, and the first is released once it has been read.
 struct Pipeline {
   static constexpr bool IS_USED = HAS_TENSOR_CORES && SLOT_BYTES > 0;
 
   const Launch& launch;
-  Requests requests;  // with the TMA they move to shared memory, to save registers
+  Requests requests;
   Turn turn;
   int header = 0;
-
-  static DEVICE Requests& shared_requests() {
-    return *reinterpret_cast<Requests*>(shared_memory + REQUESTS);
-  }
+  bool is_first_warp = __shfl_sync(~0u, threadIdx.x, 0) == 0;
 
   DEVICE void open() {
     if constexpr (IS_USED) {
@@ -126,7 +138,6 @@ struct Pipeline {
           for (int k = 0; k < 2 * STAGES; ++k)
             mbarrier_init(shared_address(FILLED + 8 * k), k < STAGES ? 1 : THREADS / 32);
           fence_proxy_async();
-          shared_requests() = requests;
         }
         __syncthreads();
       }
@@ -145,8 +156,10 @@ struct Pipeline {
     }
   }
 
-  // Returns the load's address.
-  DEVICE unsigned take() const {
+  // Returns the address of what lies at `in_slot`. A joined load is taken with its first part,
+  // and holds its slot until the tile is left.
+  DEVICE unsigned take(int in_slot) const {
+    if (in_slot > 0) return shared_address(turn.slot * SLOT_BYTES + in_slot);
     if constexpr (HAS_WARPGROUPS) {
       await_round(FILLED + 8 * turn.slot, turn.parity);
     } else if constexpr (HAS_TENSOR_CORES) {
@@ -158,21 +171,11 @@ struct Pipeline {
 
   DEVICE void request() {
     if constexpr (HAS_WARPGROUPS) {
-      if (threadIdx.x == 0) {
-        Requests in_registers = shared_requests();
-        in_registers.issue(launch);
-        shared_requests() = in_registers;
-      }
-      __syncwarp();
+      if (is_first_warp) requests.issue(launch);
     } else if constexpr (HAS_TENSOR_CORES) {
       requests.issue(launch);
       cp_async_commit();
     }
-  }
-
-  // The slice of a joined load is there already, and holds its slot until the tile is left.
-  DEVICE unsigned take_slice() const {
-    return JOINS_LOADS ? shared_address(turn.slot * SLOT_BYTES + SLICE_IN_SLOT) : take();
   }
 
   DEVICE void release() {

@@ -10,7 +10,7 @@ DEVICE i64 sampled(unsigned sample, bool is_of_root_row, i64 points) {
 template <typename C>
 DEVICE int vote_of_pair(Point<true>& row, Point<false>& column, const Packed& packed) {
   Real product = 0, row_norm = 0, column_norm = 0;
-#pragma unroll 8
+#pragma unroll 16
   for (int k = lane_in_quad(); k < C::LENGTH; k += 4) {
     const Real u = row.centred<C>(packed, k), v = column.centred<C>(packed, k);
     product = fma(u, v, product);

@@ -1,6 +1,7 @@
 #include "cuda/schedules/contraction/source.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "base/format.hpp"
@@ -17,6 +18,9 @@ constexpr std::string_view contracting_cuh =
     ;
 constexpr std::string_view cursor_cuh =
 #include "cursor.cuh.inc"
+    ;
+constexpr std::string_view direct_sums_cuh =
+#include "direct_sums.cuh.inc"
     ;
 constexpr std::string_view doubles_cuh =
 #include "doubles.cuh.inc"
@@ -57,6 +61,9 @@ constexpr std::string_view probe_cuh =
 constexpr std::string_view register_tiles_cuh =
 #include "register_tiles.cuh.inc"
     ;
+constexpr std::string_view slices_cuh =
+#include "slices.cuh.inc"
+    ;
 constexpr std::string_view tensor_cores_cuh =
 #include "tensor_cores.cuh.inc"
     ;
@@ -77,6 +84,8 @@ std::string constants(const ir::Program& program, const Tiling& tiling, int newe
       {"LEAST_BLOCKS", tiling.blocks_per_multiprocessor},
       {"COLUMNS", tiling.columns},
       {"UNROLLS_TILE", tiling.unrolls_tile},
+      {"ONLY_WEIGHS", tiling.only_weighs},
+      {"SPECULATES_TILE", is_double && tiling.outer.empty()},
       {"IS_TRANSPOSED", program.is_transposed},
       {"SHARES_ROUNDING", program.shares_rounding()},
       {"IS_FOR_CLUSTERS", tiling.is_for_clusters},
@@ -90,6 +99,9 @@ std::string constants(const ir::Program& program, const Tiling& tiling, int newe
       {"SHIFTS", !program.exponential.empty()},
       {"SLICE", tiling.slice},
       {"SLICES", tiling.slices},
+      {"FUSED", tiling.fused},
+      {"BETWEEN_FUSED",
+       tiling.fused > 1 ? tiling.outer[1].column_limbs - tiling.outer[0].column_limbs : 0},
       {"MOST_WEIGHTS", tiling.most_weights},
       {"WEIGHT_LIMBS", tiling.weight_limbs},
       {"VALUE_LIMBS", tiling.value_limbs},
@@ -166,20 +178,29 @@ std::string descriptions(Printer& printer, const ir::Program& program, const Til
   for (size_t k = 0; k < program.inner.size(); ++k) {
     const Contraction& inner = program.inner[k];
     const Packing& packing = tiling.inner[k];
+    const bool is_precise = packing.limbs > 1 || packing.is_stored;
+    const bool requests =
+        !tiling.joins_loads ||
+        std::ranges::none_of(tiling.inner | std::views::drop(k + 1), &Packing::chunks);
+    // No work stands between their products, so the tensor cores are given both at once.
+    const bool precedes_stored = tiling.joins_loads && packing.is_stored &&
+                                 k + 1 < program.inner.size() && tiling.inner[k + 1].is_stored;
     code += description(
         printer, text("Inner<{}>", k), inner, packing,
         text("static constexpr Operand OPERAND = {};\n"
              "static constexpr int LIMBS = {}, STEPS = {}, CHUNKS = {}, LOCAL_CENTRES_AT = {};\n"
              "static constexpr int ROW_LIMBS = {}, ROW_SCALES = {}, COLUMN_SCALES = {};\n"
              "static constexpr bool IS_STORED = {}, IS_BFLOAT = {}, VOTES = {};\n"
-             "static constexpr bool NEEDS_CLEARANCE = {};\n"
+             "static constexpr bool NEEDS_CLEARANCE = {}, IS_AWAITED_LATER = {};\n"
+             "static constexpr int IN_SLOT = {};\nstatic constexpr bool REQUESTS = {};\n"
              "using RowWords = uint{};\n\nstatic {}static {}",
              operands[static_cast<size_t>(packing.operand)], packing.limbs, packing.steps,
              packing.chunks, packing.local_centres, packing.row_limbs, packing.row_scales,
              packing.column_scales, packing.is_stored, packing.is_bfloat,
              inner.is_of_root && (packing.operand == Operand::FixedPointLimbs ||
                                   inner.form == Contraction::Form::Difference),
-             !inner.clearance.empty() && packing.limbs > 1, packing.limbs == 1 ? 2 : 4,
+             !inner.clearance.empty() && is_precise, precedes_stored, packing.in_slot, requests,
+             packing.limbs == 1 ? 2 : 4,
              printer.function("sensitivity", "const Parameters& parameters, Operands& operands",
                               inner.sensitivity),
              printer.function("clearance",
@@ -236,7 +257,8 @@ plan::Source generate_source(const ContractingKernel& kernel, const Tiling& tili
   code += text("{}\n{}\n{}\n{}\n{}\n{}\n", point_cuh, cursor_cuh, pipeline_cuh, register_tiles_cuh,
                multipliers(tiling), local_centres_cuh);
   code += only_in(Image::Others, packing_cuh);
-  code += only_in(Image::Reduce, text("{}\n{}\n{}", inner_cuh, outer_cuh, contracting_cuh));
+  code += only_in(Image::Reduce, text("{}\n{}\n{}\n{}\n{}", inner_cuh, slices_cuh, direct_sums_cuh,
+                                      outer_cuh, contracting_cuh));
   std::vector<std::string> entry_points{"kernfold_reduce", "kernfold_merge", "kernfold_centre",
                                         "kernfold_pack"};
   if (tiling.is_for_clusters) {

@@ -36,6 +36,18 @@ bool suits_fixed_point(const Contraction& inner, const ir::Program& program) {
           (inner.form == Form::Product && inner.is_of_root && !is_stored(inner, program)));
 }
 
+/// Whether it changes a row, or needs the position of its column.
+bool has_effects(const ir::Program& program, const ir::Routine& routine) {
+  return std::ranges::any_of(routine, [&](const ir::Instruction& instruction) {
+    if (has_effects(program, instruction.body)) return true;
+    if (instruction.array < 0) return false;
+    const ir::Array& array = program.arrays[instruction.array];
+    if (array.role == ir::Role::Operand || array.scope == ir::Scope::Local) return false;
+    return instruction.code != ir::Code::Load ||
+           (array.scope == ir::Scope::Column && !array.is_internal());
+  });
+}
+
 }  // namespace
 
 // No guard sees the bias of a dot product in floating-point limbs. It scales the products, which
@@ -85,6 +97,8 @@ Tiling::Tiling(const ir::Program& program, const Footprint& footprint, Data data
                  program.step_size * static_cast<double>(steps) <= most_unrolled_instructions;
   // While one block waits for its products, another can use the rest of the multiprocessor.
   if (registers(program) <= 128) blocks_per_multiprocessor = 2;
+  only_weighs = !outer.empty() && !has_effects(program, program.update);
+  shape_loads();
 
   // The most that every GPU with tensor cores gives a block, and that sm_90 has for all of them.
   constexpr int64_t for_a_block = 99 << 10;
@@ -143,6 +157,11 @@ void Tiling::shape_outer(const ir::Program& program) {
     most_weights = std::max(most_weights, contraction.weights);
     if (is_for_clusters && contraction.form == Form::Difference) local_centres = 16;
   }
+  if (program.outer.size() == 2 && slices == 2 && !program.inner.empty() &&
+      std::ranges::all_of(program.outer, is_multiplied)) {
+    fused = 2;
+    slices = 1;
+  }
   if (program.precision == Precision::Fast) return;
   weight_limbs = size_of(program.stored) == 2 ? 2 : 3;
   const auto needs_limbs = [&](const Contraction& contraction) {
@@ -151,8 +170,9 @@ void Tiling::shape_outer(const ir::Program& program) {
             !contraction.column.is_stored);
   };
   if (std::ranges::any_of(program.outer, needs_limbs)) value_limbs = weight_limbs;
-  // A softmax divides by the sum of the same rounded weights, and is then rounded as coarsely.
-  if (program.stored == DType::BFloat16 && value_limbs == 1 && !program.exponential.empty())
+  // A softmax and its derivatives are rounded as coarsely as these weights.
+  if (program.stored == DType::BFloat16 && value_limbs == 1 &&
+      program.root_family == formulas::Family::Exponential)
     weight_limbs = 1;
 }
 
@@ -191,7 +211,6 @@ void Tiling::lay_out(const ir::Program& program, const Footprint& footprint) {
     packing.row_limbs = take(row_bytes, packing.chunks * chunk_bytes);
     packing.column_limbs = take(column_bytes, packing.chunks * chunk_bytes);
     packing.row_scales = take(row_bytes, scales_size(packing));
-    slot_bytes = std::max(slot_bytes, chunk_bytes * columns);
   }
   const int64_t slice_bytes = (slice + local_centres) * value_limbs * limb_bytes;
   for (size_t k = 0; k < outer.size(); ++k) {
@@ -207,11 +226,27 @@ void Tiling::lay_out(const ir::Program& program, const Footprint& footprint) {
           take(local_centre_bytes, round_up(contraction.length * local_centres * 4, 256));
     }
   }
-  if (!multiplies_outer) return;
-  constexpr int64_t largest_joined_load = 24 << 10;
-  const int64_t slice_load = slice_bytes * columns;
-  joins_loads = inner_loads == 1 && slot_bytes + slice_load <= largest_joined_load;
-  slot_bytes = joins_loads ? slot_bytes + slice_load : std::max(slot_bytes, slice_load);
+}
+
+void Tiling::shape_loads() {
+  const auto load_of = [&](const Packing& packing) {
+    return packing.chunks == 0 ? 0 : packing.steps * step * packing.limbs * limb_bytes * columns;
+  };
+  if (multiplies_outer) slot_bytes = (slice + local_centres) * value_limbs * limb_bytes * columns;
+  int64_t joined = fused * slot_bytes;
+  for (const Packing& packing : inner) {
+    slot_bytes = std::max(slot_bytes, load_of(packing));
+    joined += load_of(packing);
+  }
+  // Four must fit for each block on sm_90, and two for one block on any GPU.
+  const int64_t largest_joined_load =
+      ((blocks_per_multiprocessor == 2 ? 26 : 48) << 10) - shared_header_bytes * columns;
+  joins_loads = multiplies_outer && inner_loads > 0 && joined <= largest_joined_load &&
+                std::ranges::max(inner, {}, &Packing::chunks).chunks == 1;
+  if (!joins_loads) return;
+  slot_bytes = joined;
+  int64_t used = 0;
+  for (Packing& packing : inner) packing.in_slot = take(used, load_of(packing));
 }
 
 /// Roughly, for one thread.
@@ -229,6 +264,7 @@ int64_t Tiling::registers(const ir::Program& program) const {
     if (packing.operand == Operand::FixedPointLimbs && packing.chunks == 1) count += pairs;
   }
   if (multiplies_outer) count += weight_limbs < 3 ? slice / 2 : slice + weight_limbs * pairs / 2;
+  count += (fused - 1) * (slice / 2 + pairs);
   if (!outer.empty()) count += (most_weights - (inner.empty() ? 0 : 1)) * pairs;
   return count;
 }

@@ -44,6 +44,7 @@ struct Packing {
   int64_t limbs = 1;          // of 16 bits, that a coordinate is split into
   int64_t steps = 1;          // of 16 components, in a chunk
   int64_t chunks = 0;         // none if tensor cores do not compute it
+  int64_t in_slot = 0;        // in bytes, in a joined load
   bool is_stored = false;     // the coordinates have 16 bits already
   bool is_bfloat = false;
 
@@ -60,11 +61,13 @@ struct Tiling {
   int blocks_per_multiprocessor = 1;
   int64_t columns = 64;  // of a tile
   bool unrolls_tile = true;
+  bool only_weighs = false;  // so `update` may run on columns that do not count
   std::vector<Packing> inner;
   std::vector<Packing> outer;
 
   int64_t slice = 8;          // the components of an outer contraction that one task sums
-  int64_t slices = 1;         // of all outer contractions
+  int64_t slices = 1;         // of all outer contractions, each of which takes a task
+  int64_t fused = 1;          // the outer contractions in a task
   int64_t local_centres = 0;  // each adds a component to a slice
   bool multiplies_outer = false;
   int most_weights = 1;
@@ -100,6 +103,7 @@ struct Tiling {
  private:
   void shape_inner(const ir::Program& program);
   void shape_outer(const ir::Program& program);
+  void shape_loads();
   void lay_out(const ir::Program& program, const Footprint& footprint);
   int64_t registers(const ir::Program& program) const;
 };

@@ -12,6 +12,7 @@ constexpr int SCORES = COLUMNS / 2;  // of a thread
 struct Ring {
   const char* source;
   int loads;
+  bool is_first_warp = __shfl_sync(~0u, threadIdx.x, 0) == 0;
 
   static DEVICE unsigned address(int offset) {
     return unsigned(__cvta_generic_to_shared(shared_memory)) + offset;
@@ -38,13 +39,13 @@ struct Ring {
   DEVICE void request(unsigned load) const {
     const char* const from = source + i64(load) * LOAD_BYTES;
     if constexpr (HAS_WARPGROUPS) {
-      if (threadIdx.x == 0 && load < loads) {
-        // A new barrier counts as having finished the round before the first.
-        mbarrier_wait(emptied(load), load / STAGES % 2 ^ 1);
+      if (!is_first_warp || load >= loads) return;
+      // A new barrier counts as having finished the round before the first.
+      mbarrier_wait(emptied(load), load / STAGES % 2 ^ 1);
+      if (elect_one()) {
         cp_async_bulk(address(slot(load)), from, LOAD_BYTES, filled(load));
         mbarrier_arrive(filled(load));
       }
-      __syncwarp();
     } else {
       for (int k = threadIdx.x * 16; k < LOAD_BYTES && load < loads; k += SCAN_THREADS * 16)
         cp_async_16(address(slot(load) + k), from + k);
