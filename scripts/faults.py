@@ -113,9 +113,10 @@ add("contracting.cuh", 90, CONTRACTIONS,
      "return are_finite || !slice.is_multiplied();", "return true;"),
     ("a row that fills up a tile is saved", "row <= last_row}", "row <= last_row + 1}"))
 add("sorting.cuh", 90, "skipping",
-    ("equal keys take one place", " || (is_second && middle == key)", ""),
-    ("no barrier between merges",
-     "places[from][k];\n    }\n    __syncthreads();", "places[from][k];\n    }"))
+    ("a thread's share starts among the wrong equal keys",
+     "tile.keys[begin + probe] <= tile", "tile.keys[begin + probe] < tile"),
+    ("no barrier before a tile is overwritten",
+     "Entries<TILE>& tile) {\n  __syncthreads();", "Entries<TILE>& tile) {"))
 add("boxes.cuh", 90, "skipping",
     ("a box forgets a NaN",
      " || other_low != other_low) low = other_low;\n"
@@ -126,8 +127,13 @@ add("boxes.cuh", 90, "skipping",
 add("building.cuh", 90, "skipping",
     ("a box leaves out its last child", "min(count, 4 * node + 4)", "min(count, 4 * node + 3)"))
 add("walking.cuh", 90, "skipping",
-    ("a child that does not exist is entered", " && child < count) wanted", ") wanted"),
-    ("a short leaf is read whole", "int(min(i64(LEAF), launch.columns - node * LEAF))", "LEAF"))
+    ("a child that does not exist is entered", "wanted &= (2 << last) - (1 << first);", ""),
+    ("a short leaf is sifted whole", "marked &= ~0u >> (LEAF - count);", ";"),
+    ("a leaf is read before it is whole", "[own];\n  __syncwarp();", "[own];"))
+add("pieces.cuh", 90, "skipping",
+    ("a piece starts one column late", "cuts[middle] <= u64(place)", "cuts[middle] < u64(place)"))
+add("counting.cuh", 90, "tallies",
+    ("the columns that fill up a group are counted", "k + next < count ?", "true ?"))
 add("picked.cuh", 90, "skipping",
     ("a column that two components picked counts twice",
      "if (is_new) visit", "if (column >= 0) visit"),

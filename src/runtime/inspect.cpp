@@ -12,6 +12,7 @@
 #include "plan/masking.hpp"
 #include "plan/skipping.hpp"
 #include "runtime/computation.hpp"
+#include "runtime/settings.hpp"
 
 namespace kernfold::runtime {
 namespace {
@@ -60,7 +61,7 @@ std::vector<plan::Source> gpu_sources(const TypedRecipe& typed, bool with_gradie
   const auto add_kernel = [&](const Kernel& kernel) {
     for (const auto& schedule : kernel.schedules(Device::Kind::Cuda)) {
       for (plan::Source& source : schedule->sources()) {
-        if (source.labels.contains(plan::skipping_label) && !may_skip(Device::cuda())) continue;
+        if (source.labels.contains(plan::skipping_label) && !settings().skip) continue;
         if (seen.insert(source.text).second) sources.push_back(std::move(source));
       }
     }
@@ -114,9 +115,9 @@ std::vector<KernelExplanation> explain(const TypedRecipe& typed, int64_t i_rows,
                              .capability = capability_with_tensor_cores,
                              .multiprocessors = multiprocessors,
                              .memory_bytes = SIZE_MAX,
-                             .may_skip = may_skip(Device::cuda())};
+                             .may_skip = settings().skip};
   const plan::DeviceInfo cpu{
-      .device = Device::cpu(), .threads = cpu_threads(), .may_skip = may_skip(Device::cpu())};
+      .device = Device::cpu(), .threads = cpu_threads(), .may_skip = settings().skip};
   const DefaultArithmetic for_printing_constants;
   const Computation computation(typed.recipe);
   const formulas::Pipeline& pipeline = computation.pipeline();

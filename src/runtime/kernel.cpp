@@ -16,13 +16,13 @@ namespace {
 
 plan::DeviceInfo info_of(Device device) {
   if (device.kind == Device::Kind::Cpu)
-    return {.device = device, .threads = cpu_threads(), .may_skip = may_skip(device)};
+    return {.device = device, .threads = cpu_threads(), .may_skip = settings().skip};
   const cuda::GpuInfo& gpu = cuda::Gpu::get(device.index).info();
   return {device,           0,
           gpu.capability,   gpu.multiprocessors,
           gpu.memory_bytes, settings().sync,
           gpu.shared_bytes, gpu.float64_ratio,
-          gpu.has_watchdog, may_skip(device)};
+          gpu.has_watchdog, settings().skip};
 }
 
 /// The host can wait for the flag, and so has steps for the mask and steps for all pairs.
@@ -54,8 +54,6 @@ plan::Planning planning_for(Device device, plan::Steps& steps, const std::functi
             return load(codes, device, x86_level, poll);
           }};
 }
-
-bool may_skip(Device device) { return settings().skip.value_or(device.kind == Device::Kind::Cpu); }
 
 int cpu_threads() {
   const std::optional<int> chosen = settings().threads;

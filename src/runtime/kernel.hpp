@@ -41,7 +41,5 @@ plan::Planning planning_for(Device device, plan::Steps& steps, const std::functi
                             std::optional<int> x86_level = std::nullopt);
 
 int cpu_threads();
-/// By the settings.
-bool may_skip(Device device);
 
 }  // namespace kernfold::runtime

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/bounds/skipping.hpp"
+#include "runtime/settings.hpp"
 
 namespace kernfold::runtime {
 
@@ -30,7 +31,7 @@ plan::Mask mask_of(const Call& call, const Kernel& kernel, const plan::Problem& 
   if (mask.is_guarded && route.kind == Route::Kind::Streamed) return {};
   // No sort may cross the blocks, and a cut-off in space usually leaves out more than half.
   constexpr double share_that_beats_sorting = 0.1;
-  if (mask.blocks && mask.share > share_that_beats_sorting && may_skip(route.device)) {
+  if (mask.blocks && mask.share > share_that_beats_sorting && settings().skip) {
     const auto built = ir::build_skipping_program(kernel.spec());
     const auto* const skipping = std::get_if<ir::SkippingProgram>(&built);
     mask.yields_to_sorting = skipping != nullptr && skipping->coordinates.size() > 1;

@@ -22,7 +22,7 @@ struct Settings {
   bool sync = false;                           ///< KERNFOLD_SYNC
   bool verbose = false;                        ///< KERNFOLD_VERBOSE
   bool force_ptx = false;                      ///< NVIDIA's CUDA_FORCE_PTX_JIT
-  std::optional<bool> skip;                    ///< KERNFOLD_SKIP
+  bool skip = true;                            ///< KERNFOLD_SKIP
   std::optional<int> threads;                  ///< KERNFOLD_NUM_THREADS
   std::optional<size_t> memory_budget;         ///< KERNFOLD_MEMORY_BUDGET
   size_t most_loaded_kernels = 1024;           ///< KERNFOLD_MAX_LOADED_KERNELS

@@ -20,11 +20,14 @@ for rows, columns, dim, sparse in [
     (700, 50, 3, False), (700, 50, 3, True), (3, 900, 3, False),  # tiled
     (1100, 3, 32, False), (3, 1100, 32, False),  # skinny
     (400, 130, 32, False),  # contracted
+    (700, 50, 2, False),  # skipping
 ]:
     formula, aliases = "Exp(-SqDist(x,y)/9)", [f"x=Vi({dim})", f"y=Vj({dim})"]
     args, before = [randn(2, rows, dim), randn(2, columns, dim)], launches()
     with card.tensors_on_the_gpu():
-        result = genred(formula, aliases)(*args, ranges=ranges if sparse else None)
+        result = genred(formula, aliases, schedule={"skips": dim == 2})(
+            *args, ranges=ranges if sparse else None
+        )
     assert_close(result, dense(formula, aliases, args, counts=counts if sparse else None))
     print(launches() - before)
 assert card.take_fault_count() == 0
@@ -47,5 +50,5 @@ def test_long_work_takes_several_launches_under_a_watchdog(gpu, tmp_path):
         return [int(count) for count in output.split()]
 
     whole, cut = launches(""), launches("1")
-    assert len(whole) == 6
+    assert len(whole) == 7
     assert all(more > count for count, more in zip(whole, cut, strict=True)), (whole, cut)

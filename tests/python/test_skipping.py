@@ -1,5 +1,6 @@
 """Skipping tiles changes no result. Unless a test says otherwise it is forced, at small sizes."""
 
+import itertools
 import json
 import os
 import platform
@@ -19,6 +20,8 @@ from support import (
     nan,
     ranges_of,
 )
+
+import kernfold
 
 FORCED, OFF = {"skips": True}, {"skips": False}
 
@@ -223,6 +226,23 @@ def test_batches_and_ranges_with_gradients(draw, device, formula, reduction, k, 
     assert_with_gradients(routine(*args, ranges=ranges), expected, args)
 
 
+@pytest.mark.parametrize("is_live", [False, True], ids=["of the host", "on the device"])
+def test_ragged_ranges_keep_each_point_in_its_block(draw, device, is_live):
+    """Blocks end inside warps and leaves. Some rows have no block, and some no columns."""
+    args = draw("duplicates", rows=300, columns=5000)
+    args[1] += cloud("cube", 5000, 3, 5).to(device) / 8
+    visits = [[1, 0, 0, 1], [0, 0, 0, 0], [0, 1, 1, 0], [1, 1, 1, 1], [0, 0, 1, 0]]
+    ranges, counts = ranges_of(
+        [0, 5, 40, 41, 190, 290], [0, 31, 2500, 2501, 4990], visits, device if is_live else "cpu"
+    )
+    if not is_live:
+        ranges = tuple(array.numpy() for array in ranges)
+    assert_identical("SqDist(x,y)", args, "KMin_ArgKMin", opt_arg=6, ranges=ranges)
+    sums = genred(GAUSS, aliases_of(3), schedule=FORCED)(*args, ranges=ranges)
+    counts = torch.nn.functional.pad(counts, (0, 10, 0, 10))
+    assert_close(sums, dense(GAUSS, aliases_of(3), args, counts=counts))
+
+
 def test_a_column_that_every_row_picks_gets_an_accurate_gradient(device, emulated):
     rows = 20_000 if emulated else 1_500_000
     x = torch.full((rows, 1), 0.1, device=device)
@@ -235,37 +255,58 @@ def test_a_column_that_every_row_picks_gets_an_accurate_gradient(device, emulate
 # The near terms cancel exactly, so the result is what was visited of the far, negligible ones.
 LEFT_OVER = """
 import torch, kernfold
-def left_over(routine, rows, columns, device="cpu"):
+def left_over(routine, rows, columns, device="cpu", **options):
     x = torch.zeros(rows, 1, device=device)
     near = columns // 8
-    y = torch.cat([torch.zeros(near), torch.linspace(7, 7.001, columns - near)])[:, None]
+    y = torch.cat([torch.zeros(near), torch.linspace(6.9996, 7.001, columns - near)])[:, None]
     b = torch.ones(columns, 1)
     b[: near // 4] = -3
-    sums = routine(x, y.to(device), b.to(device))
+    sums = routine(x, y.to(device), b.to(device), **options)
     return float(sums.max()) / float((-(y[near:].double() ** 2)).exp().sum())
 formula = "Exp(-SqDist(x,y))*b", ["x=Vi(1)", "y=Vj(1)", "b=Vj(1)"]
 """
 
 
-def test_negligible_terms_are_left_out(device):
+@pytest.mark.parametrize(
+    ("difference", "has_ranges"),
+    [
+        ("x-y", False),
+        ("x-y", True),
+        ("Mod(x-y,14,-7)", False),  # a box of far points lies across the wrap
+        ("x-y-14*Round((x-y)/14,0)", False),
+    ],
+)
+def test_negligible_terms_are_left_out(device, difference, has_ranges):
     names = {}
     exec(LEFT_OVER, names)
+    formula = f"Exp(-Square({difference}))*b", names["formula"][1]
+    ranges = ranges_of([0, 7, 40], [0, 2048], [[1], [1]], device)[0] if has_ranges else None
     skipped, whole = (
-        names["left_over"](genred(*names["formula"], schedule=schedule), 40, 2048, device)
+        names["left_over"](genred(*formula, schedule=schedule), 40, 2048, device, ranges=ranges)
         for schedule in (FORCED, OFF)
     )
     assert skipped == 0
     assert whole > 0.5  # a part that holds near terms too loses its far ones
 
 
-def test_it_is_on_by_default_for_large_calls_and_the_setting_turns_it_off():
+@pytest.fixture
+def real_device(device, emulated):
+    """For sizes at which skipping pays."""
+    if emulated:
+        pytest.skip("too large for the emulator")
+    return device
+
+
+def test_it_is_on_by_default_for_large_calls_and_the_setting_turns_it_off(real_device):
     names = {}
     exec(LEFT_OVER, names)
-    assert names["left_over"](genred(*names["formula"]), 20_000, 32_768) == 0
-    code = LEFT_OVER + "print(left_over(kernfold.Genred(*formula, axis=1), 20_000, 32_768))"
+    problem = 20_000 if real_device == "cpu" else 1_000_000, 32_768, real_device
+    assert names["left_over"](genred(*names["formula"]), *problem) == 0
+    code = LEFT_OVER + f"print(left_over(kernfold.Genred(*formula, axis=1), *{problem}))"
     environment = os.environ | {"KERNFOLD_SKIP": "0"}
     printed = subprocess.check_output([sys.executable, "-c", code], env=environment)
-    assert float(printed) == pytest.approx(1, rel=1e-4)
+    # On a GPU, a part that holds near terms too loses its far ones.
+    assert float(printed) == pytest.approx(1, rel=1e-4 if real_device == "cpu" else 0.5)
 
 
 @pytest.mark.parametrize(
@@ -289,6 +330,38 @@ def test_a_large_call_by_default_against_float64():
     torch.testing.assert_close(found[rows].double(), expected, rtol=1e-6, atol=0)
     sums = genred(GAUSS, aliases)(x, y, b)
     assert_close(sums[rows], dense(GAUSS, aliases, [x[rows], y, b]))
+
+
+@pytest.mark.parametrize("layout", ["whole", "batches", "ranges"])
+def test_a_graph_replays_large_calls_on_new_points_and_widths(cuda, layout):
+    """The choice is the GPU's, so one graph serves a kernel that is narrow and then wide."""
+    count = 240_000
+    x, y, b = (cloud("cube", count, dim, seed).to(cuda) for seed, dim in enumerate([3, 3, 1]))
+    g, aliases = torch.ones(1, device=cuda), [*aliases_of(3)[:3], "g=Pm(1)"]
+    gauss = "Exp(-g*SqDist(x,y))*b"
+    args, options, parts = [x, y, b, g], {}, [(0, count)]
+    if layout == "batches":
+        args, parts = [*(a.view(3, -1, a.shape[1]) for a in (x, y, b)), g], [(80_000, 160_000)]
+    if layout == "ranges":
+        ends = [0, 100_001, 100_100, count]
+        options["ranges"] = kernfold.ranges_from_offsets(ends, ends)
+        parts = list(itertools.pairwise(ends))
+    routines = genred(gauss, aliases), genred("SqDist(x,y)", aliases, "KMin", opt_arg=3)
+    for routine in routines:
+        routine(*args, **options)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        sums, nearest = (routine(*args, **options).view(count, -1) for routine in routines)
+    for kind, width in [("surface", 3000), ("outliers", 1), ("duplicates", 3000)]:
+        y.copy_(cloud(kind, count, 3, 7))
+        x.copy_(y.flip(0) + 0.003)
+        g.fill_(width)
+        graph.replay()
+        for begin, end in parts:
+            rows = slice(begin, end, (end - begin) // 20)
+            own = [x[rows], y[begin:end], b[begin:end], g]
+            assert_close(sums[rows], dense(gauss, aliases, own))
+            assert_close(nearest[rows], dense("SqDist(x,y)", aliases, own, "KMin", k=3).flatten(1))
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ def distances(x, y):
 EDGES = {
     "equal": np.linspace(0, 4, 257),
     "uneven": np.geomspace(0.25, 4, 30),
+    "so many that few rows fit": np.linspace(0, 4, 2561),
     "one bin": [0.5, 1],
     "repeated and infinite": [-inf, 0, 0, 0.25, 0.25, 1, inf],
     "between two float32": [0, 0.25 + 1e-12, 0.5 - 1e-12, 1 - 1e-12],

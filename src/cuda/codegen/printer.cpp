@@ -18,11 +18,6 @@ using ir::Role;
 using ir::Scope;
 using ir::Type;
 
-std::string_view stored_spelling(DType dtype) {
-  constexpr std::array<std::string_view, 5> names{"float", "double", "Half", "BFloat", "i64"};
-  return names[static_cast<size_t>(dtype)];
-}
-
 std::string literal(Type type, double value) {
   if (type == Type::Bool) return value != 0 ? "true" : "false";
   if (!is_real(type)) return text("{}({})", spelling(type), ir::whole(value));
@@ -59,6 +54,11 @@ std::string operand_of_contraction(const Array& array, const std::string& index,
 std::string_view spelling(Type type) {
   constexpr std::array<std::string_view, 5> names{"bool", "int", "i64", "float", "double"};
   return names[static_cast<size_t>(type)];
+}
+
+std::string_view stored_spelling(DType dtype) {
+  constexpr std::array<std::string_view, 5> names{"float", "double", "Half", "BFloat", "i64"};
+  return names[static_cast<size_t>(dtype)];
 }
 
 Printer::Printer(const ir::Program& program)

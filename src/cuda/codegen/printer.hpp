@@ -12,6 +12,7 @@
 namespace kernfold::cuda {
 
 std::string_view spelling(ir::Type type);
+std::string_view stored_spelling(DType dtype);
 
 class Printer {
  public:

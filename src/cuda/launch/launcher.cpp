@@ -52,7 +52,8 @@ std::shared_ptr<Launcher> unsplit_launcher(const ir::Program& program, const Foo
                                            int64_t most_blocks, const plan::Planning& planning) {
   const int64_t block_bytes = threads * footprint.scratch_bytes;
   const int64_t affordable = block_bytes == 0 ? INT32_MAX : scratch_budget / block_bytes;
-  const Grid grid{.most_blocks = std::max<int64_t>(1, std::min(most_blocks, affordable)),
+  const Grid grid{.row_runs = 1,
+                  .most_blocks = std::max<int64_t>(1, std::min(most_blocks, affordable)),
                   .split = choose_split(program, problem, {}, 1)};
   return std::make_shared<Launcher>(program, footprint, problem, threads, grid,
                                     grid.most_blocks * block_bytes, planning);

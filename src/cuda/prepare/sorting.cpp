@@ -15,8 +15,8 @@ constexpr std::string_view sorting_cuh =
 
 enum EntryPoint : uint8_t { SortTiles, MergeRuns };
 // As in sorting.cuh.
-constexpr int64_t tile = 1024;
 constexpr int threads = 256;
+constexpr int64_t tile = int64_t{9} * threads;
 
 }  // namespace
 
@@ -44,8 +44,8 @@ Sorted add_sort(plan::Buffer memory, int64_t batches, int64_t count, const Locat
   const bool synchronizes = planning.info.synchronizes;
   planning.steps.add(
       [=, &module, &gpu](const plan::Bindings& bindings) {
+        const int64_t tiles = ceil_div(count, tile);
         for (int pass = 0; pass <= merges; ++pass) {
-          const int64_t tiles = ceil_div(count, pass == 0 ? tile : threads);
           const Sorted from = half(pass);
           const Sorted to = half(pass + 1);
           const std::array words{word_of(gate.in(bindings)),

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "cuda/schedules/contraction/schedule.hpp"
+#include "cuda/schedules/counting/schedule.hpp"
 #include "cuda/schedules/neighbours/schedule.hpp"
 #include "cuda/schedules/picked/schedule.hpp"
 #include "cuda/schedules/skinny/schedule.hpp"
@@ -18,6 +19,7 @@ std::span<const plan::MakeSchedule> schedules() {
       make_neighbours,
       make_skinny,
       make_contraction,
+      make_counting,
       make_tiled,
   });
   return list;

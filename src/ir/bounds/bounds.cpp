@@ -1,9 +1,14 @@
 #include "ir/bounds/bounds.hpp"
 
+#include <algorithm>
+#include <cmath>
+
 #include "kernfold/error.hpp"
 
 namespace kernfold::ir {
 namespace {
+
+using formulas::Fn;
 
 /// Unlike `at_column`, it keeps what is built on the first column from being hoisted too.
 Scalar corner(Scalar x, int column) {
@@ -12,6 +17,44 @@ Scalar corner(Scalar x, int column) {
                          .operands = {x.id, -1, -1},
                          .value = static_cast<double>(column),
                          .level = Level::Pair});
+}
+
+bool is_whole(Scalar x) {
+  switch (x.node().code) {
+    case Code::Constant: return x.node().value == std::floor(x.node().value);
+    case Code::Call:
+      return std::ranges::count(std::array{Fn::Floor, Fn::Ceil, Fn::Round}, x.node().fn) > 0;
+    case Code::Neg: return is_whole(x.operand(0));
+    case Code::Add:
+    case Code::Sub: return is_whole(x.operand(0)) && is_whole(x.operand(1));
+    case Code::Select: return is_whole(x.operand(1)) && is_whole(x.operand(2));
+    default: return false;
+  }
+}
+
+/// A whole number of periods, of either sign.
+struct Multiple {
+  Scalar count;
+  Scalar period;
+  std::vector<Scalar> between;  // the term, and what else lies on the way to the count
+};
+
+std::optional<Multiple> as_multiple(Scalar term) {
+  Multiple multiple{term, term.like(1)};
+  for (Scalar& x = multiple.count; x.level() == Level::Pair;) {
+    if (is_whole(x)) return multiple;
+    multiple.between.push_back(x);
+    if (x.is(Code::Neg)) {
+      x = x.operand(0);
+      continue;
+    }
+    if (!x.is(Code::Mul) || multiple.period != term.like(1)) break;
+    const size_t fixed = x.operand(0).level() == Level::Pair ? 1 : 0;
+    multiple.period = x.operand(fixed);
+    if (multiple.period.level() == Level::Pair) break;
+    x = x.operand(1 - fixed);
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -25,7 +68,8 @@ const Interval& Bounds::of(Scalar x) {
 }
 
 Interval Bounds::compute(Scalar x) {
-  if (x.level() == Level::Parameters || (x.level() == Level::Row && !is_of_two_boxes_))
+  if (is_of_one_column() || x.level() == Level::Parameters ||
+      (x.level() == Level::Row && !is_of_two_boxes_))
     return Interval::of_point(x);
   if (x.is(Code::Neg)) return -of(x.operand(0));
   if (x.level() == Level::Column && x.type() != Type::Bool && !is_of_two_boxes_)
@@ -82,6 +126,40 @@ Interval Bounds::of_lookup(Scalar element) {
 }
 
 Interval Bounds::of_sum(Scalar sum) {
+  Interval result = ends_of_sum(sum);
+  result.gap = gap_of_remainder(sum);
+  return result;
+}
+
+/// In a periodic space, the differences to a box half a period away lie at both ends of the period,
+/// and none near 0. This finds that from the sum of a value and a whole number of periods.
+std::optional<Scalar> Bounds::gap_of_remainder(Scalar sum) {
+  for (const size_t k : {1, 0}) {
+    const std::optional<Multiple> multiple = as_multiple(sum.operand(k));
+    if (!multiple) continue;
+    // The bounds of a product are not those of one that is never rounded.
+    const Scalar value = sum.operand(1 - k);
+    if (const Interval& rest = of(value); rest.gap && !fuses(sum, value)) {
+      // No period is added, or one at least.
+      const Interval size = sizes(rest);
+      return lesser(size.low, (sizes(of(multiple->period)) + -size).low);
+    }
+    const Interval counts = of(multiple->count);
+    const auto with_count = [&](Scalar count) {
+      Bounds pinned = *this;
+      for (const Scalar x : multiple->between) pinned.intervals_.erase(x.id);
+      pinned.intervals_[multiple->count.id] = Interval::of_point(count);
+      return sizes(pinned.ends_of_sum(sum)).low;
+    };
+    const Scalar has_none_between =
+        less_equal(operation(Code::Sub, counts.high, counts.low), sum.like(1));
+    return select(has_none_between, lesser(with_count(counts.low), with_count(counts.high)),
+                  sum.like(0));
+  }
+  return std::nullopt;
+}
+
+Interval Bounds::ends_of_sum(Scalar sum) {
   const auto is_subtracted = [&](size_t k) { return k == 1 && sum.is(Code::Sub); };
   const auto term = [&](size_t k) {
     return is_subtracted(k) ? -of(sum.operand(k)) : of(sum.operand(k));

@@ -15,7 +15,12 @@ namespace kernfold::ir {
 /// Its functions throw FormulaError if the expression loops over a vector.
 class Bounds {
  public:
-  explicit Bounds(const Lowering& formula) : formula_(formula) {}
+  enum class Of : uint8_t { Box, OneColumn };
+  explicit Bounds(const Lowering& formula, Of columns = Of::Box)
+      : formula_(formula), columns_(columns) {}
+
+  /// Then every value is its own bound.
+  bool is_of_one_column() const { return columns_ == Of::OneColumn; }
 
   /// Instead, bounds over a box of rows too: both sides' values then follow from these alone.
   void assume(Scalar coordinate, const Interval& interval) {
@@ -31,10 +36,13 @@ class Bounds {
   Interval of_integer(Scalar x);
   Interval of_lookup(Scalar element);
   Interval of_sum(Scalar sum);
+  Interval ends_of_sum(Scalar sum);
+  std::optional<Scalar> gap_of_remainder(Scalar sum);
   Interval of_product(Scalar factors, bool is_negated, const std::optional<Interval>& addend);
   Interval of_function(const Lowering::Function& function, bool is_approximate);
 
   const Lowering& formula_;
+  Of columns_;
   bool is_of_two_boxes_ = false;
   std::map<int, Interval> intervals_;
   std::map<int, Scalar> sizes_;

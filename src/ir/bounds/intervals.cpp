@@ -28,10 +28,6 @@ Scalar plus(Scalar a, Scalar b) {
                          : operation(Code::Add, rounded(a), rounded(b));
 }
 
-Scalar lesser(Scalar a, Scalar b) {
-  return a.type() == Type::Bool ? both(a, b) : select(less(b, a), b, a);
-}
-
 Scalar greater(Scalar a, Scalar b) {
   if (a.type() == Type::Bool) return either(a, b);
   return is_real(a.type()) ? operation(Code::Larger, a, b) : select(less(a, b), b, a);
@@ -43,12 +39,6 @@ Interval checked(Interval a) {
   return a;
 }
 
-Interval sizes(const Interval& a) {
-  if (a.is_never_negative) return checked(a);
-  return {greater(greater(a.low.like(0), a.low), -a.high), greater(-a.low, a.high), a.may_be_nan(),
-          false, true};
-}
-
 /// By 32 ulp or more, which covers the errors of a function and of its bound together.
 Interval widened(Interval a) {
   const double margin = a.low.type() == Type::Float32 ? 0x1p-18 : 0x1p-47;
@@ -57,6 +47,7 @@ Interval widened(Interval a) {
   a = checked(a);
   a.low = a.is_never_negative ? shrunk(a.low) : lesser(shrunk(a.low), grown(a.low));
   a.high = a.is_never_negative ? grown(a.high) : greater(shrunk(a.high), grown(a.high));
+  if (a.gap) a.gap = shrunk(*a.gap);
   return a;
 }
 
@@ -168,7 +159,20 @@ Scalar Interval::largest_size() const {
   return select(may_be_nan(), low.like(infinity), sizes(*this).high);
 }
 
-Interval operator-(const Interval& a) { return {-a.high, -a.low, a.is_wild, a.is_unchecked}; }
+Scalar lesser(Scalar a, Scalar b) {
+  return a.type() == Type::Bool ? both(a, b) : select(less(b, a), b, a);
+}
+
+Interval sizes(const Interval& a) {
+  if (a.is_never_negative) return checked(a);
+  Scalar least = greater(greater(a.low.like(0), a.low), -a.high);
+  if (a.gap) least = greater(least, *a.gap);
+  return {least, greater(-a.low, a.high), a.may_be_nan(), false, true};
+}
+
+Interval operator-(const Interval& a) {
+  return {-a.high, -a.low, a.is_wild, a.is_unchecked, false, a.gap};
+}
 
 Interval operator+(const Interval& a, const Interval& b) {
   const bool is_never_negative = a.is_never_negative && b.is_never_negative;
@@ -196,7 +200,10 @@ Interval product(const Interval& a, const std::optional<Interval>& b,
   } else {
     result = over_corners(a, *b, at);
   }
-  if (!addend) return result;
+  if (!addend) {
+    if (b && (a.gap || b->gap)) result.gap = times(sizes(a).low, sizes(*b).low);
+    return result;
+  }
   result.is_wild = either(result.is_wild, addend->is_wild);
   result.is_never_negative = result.is_never_negative && addend->is_never_negative;
   result.is_unchecked = result.is_unchecked || addend->is_unchecked || !result.is_never_negative;
@@ -209,6 +216,7 @@ Interval quotient(const Interval& a, const Interval& b) {
   });
   const Scalar zero = b.low.like(0);
   result.is_wild = either(result.is_wild, both(less_equal(b.low, zero), less_equal(zero, b.high)));
+  if (a.gap) result.gap = operation(Code::Div, sizes(a).low, sizes(b).high);
   return result;
 }
 
@@ -234,9 +242,12 @@ Interval choice(const Interval& condition, const Interval& a, const Interval& b)
     if (condition.low == condition.high) return select(condition.low, of_a, of_b);
     return select(condition.low, of_a, select(condition.high, of_either, of_b));
   };
-  return {end(a.low, b.low, lesser(a.low, b.low)), end(a.high, b.high, greater(a.high, b.high)),
-          end(a.may_be_nan(), b.may_be_nan(), either(a.may_be_nan(), b.may_be_nan())), false,
-          a.is_never_negative && b.is_never_negative};
+  Interval result{end(a.low, b.low, lesser(a.low, b.low)),
+                  end(a.high, b.high, greater(a.high, b.high)),
+                  end(a.may_be_nan(), b.may_be_nan(), either(a.may_be_nan(), b.may_be_nan())),
+                  false, a.is_never_negative && b.is_never_negative};
+  if (a.gap || b.gap) result.gap = lesser(sizes(a).low, sizes(b).low);
+  return result;
 }
 
 Interval function_of(Fn fn, std::span<const Interval> operands, bool is_approximate) {

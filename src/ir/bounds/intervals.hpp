@@ -22,6 +22,8 @@ struct Interval {
   /// It is also wild if low + high is NaN. Sums keep that sign, so a chain of them is tested once.
   bool is_unchecked = false;
   bool is_never_negative = false;
+  /// If set, no value is smaller than this in size, though the ends may lie on both sides of 0.
+  std::optional<Scalar> gap;
 
   static Interval between(Scalar low, Scalar high);
   static Interval of_point(Scalar x) { return between(x, x); }
@@ -33,6 +35,10 @@ struct Interval {
   Scalar largest_size() const;
 };
 
+Scalar lesser(Scalar a, Scalar b);
+
+/// Of the absolute values.
+Interval sizes(const Interval& a);
 Interval operator-(const Interval& a);
 Interval operator+(const Interval& a, const Interval& b);
 /// a * b + addend, rounded once. Without `b` it is a * a.

@@ -83,14 +83,22 @@ SkippingProgram assemble(const KernelSpec& spec) {
     throw FormulaError("it is no function of how close a row and a column are");
   builder.write_operand(judge, Operand::Weights, Matters, matters);
   builder.write_operand(judge, Operand::Weights, Promise, promise);
+  const formulas::Term& first = spec.terms.front();
+  skipping.selected = first.family == formulas::Family::Extreme ? first.k : 0;
+  if (reducers.size() == 1 &&
+      (skipping.selected > 1 || first.family == formulas::Family::Listing)) {
+    RoutineBuilder sift(builder, Level::Pair);
+    Bounds of_one_pair(formula, Bounds::Of::OneColumn);
+    builder.write_operand(sift, Operand::Weights, Matters,
+                          reducers.front()->judge(sift, of_one_pair).matters);
+    skipping.sift = sift.take();
+  }
 
   skipping.program = finished(builder, reducers, group);
   skipping.open = open.take();
   skipping.judge = judge.take();
   skipping.judge_cost = cost_of(skipping.judge);
   find_boxed(skipping.program, skipping.judge, skipping.boxed);
-  const formulas::Term& first = spec.terms.front();
-  skipping.selected = first.family == formulas::Family::Extreme ? first.k : 0;
   return skipping;
 }
 

@@ -36,6 +36,9 @@ struct SkippingProgram {
   int columns = -1;
   Routine open;
   Routine judge;
+  /// Writes Matters for one column, or is empty. It is there if few pairs change a row, and each
+  /// of those costs much.
+  Routine sift;
   /// The Column arrays that `judge` reads, and so a box must hold.
   std::vector<int> boxed;
   double judge_cost = 0;

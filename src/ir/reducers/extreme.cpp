@@ -44,7 +44,8 @@ class Extreme : public Reducer {
         dim_(context.dim(context.term.value)),
         uses_heap_(k_ > 1 && (k_ * dim_ > longest_sorted_list || !context.builder.unrolls(k_))),
         values_(context.add_state(context.spec.numerics.real(), k_ * dim_)),
-        indices_(context.add_state(Type::Int64, k_ * dim_)) {}
+        index_type_(context.spec.skips ? Type::Int32 : Type::Int64),
+        indices_(context.add_state(index_type_, k_ * dim_)) {}
 
   int preferred_group() const override { return k_ > 1 && dim_ == 1 && !uses_heap_ ? 4 : 1; }
 
@@ -70,8 +71,9 @@ class Extreme : public Reducer {
       std::vector<Entry> entries;
       for (int column = 0; column < columns; ++column) {
         const Scalar value = context_.value(d, column);
-        entries.push_back({context_.term.largest ? -value : value,
-                           at_column(context_.builder.position(Scope::Column), column)});
+        entries.push_back(
+            {context_.term.largest ? -value : value,
+             convert(at_column(context_.builder.position(Scope::Column), column), index_type_)});
       }
       const auto offer_all = [&] {
         for (const Entry& entry : entries) offer(code, d, entry, skips ? precedes : smaller);
@@ -131,12 +133,16 @@ class Extreme : public Reducer {
   }
 
   Judgement judge(RoutineBuilder& code, Bounds& bounds) override {
-    const Scalar first = bounds.of(context_.builder.position(Scope::Column)).low;
+    const Scalar first =
+        convert(bounds.of(context_.builder.position(Scope::Column)).low, index_type_);
     Judgement all{pool_.constant(Type::Bool, 0), context_.number(0)};
     for (int64_t d = 0; d < dim_; ++d) {
       const Interval& values = bounds.of(context_.value(d, 0));
       const Entry best{context_.term.largest ? -values.high : values.low, first};
-      const Scalar enters = either(values.may_be_nan(), precedes(best, worst(code, d)));
+      const Entry last = worst(code, d);
+      const Scalar enters = bounds.is_of_one_column()
+                                ? less_equal(best.value, last.value)
+                                : either(values.may_be_nan(), precedes(best, last));
       all = {either(all.matters, enters), all.promise - best.value};
     }
     return all;
@@ -154,7 +160,7 @@ class Extreme : public Reducer {
   int heap_levels() const { return static_cast<int>(std::bit_width(static_cast<uint64_t>(k_))); }
 
   Entry blank(double value) const {
-    return {context_.number(value), pool_.constant(Type::Int64, -1)};
+    return {context_.number(value), pool_.constant(index_type_, -1)};
   }
 
   Scalar place(Scalar rank, const Index& d) const {
@@ -221,6 +227,7 @@ class Extreme : public Reducer {
   int64_t dim_;
   bool uses_heap_;
   int values_;
+  Type index_type_;  // no more than 2^31 points are ever sorted
   int indices_;
 };
 

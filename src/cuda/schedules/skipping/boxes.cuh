@@ -24,13 +24,21 @@ struct Side {
   const unsigned* order;
 };
 
+// The intervals of a row's block of ranges.
+struct Span {
+  int first, end;
+};
+
 // steps.cpp writes these fields in this order.
 struct Skipping {
   Launch launch;
   Side sides[2];
+  Span* spans;  // of each row
+  u64* cuts;    // see pieces.cuh
   Column* columns;
   i64* positions;
   Box* boxes;
+  i64 cut_count;  // 0 without ranges
   i64 batches, nodes, levels;
   i64 argument;  // of the one kernel
 };
@@ -39,13 +47,17 @@ struct Verdict {
   Real weights[2];
 };
 
+DEVICE Span span_of(const Skipping& skipping, int row) {
+  return skipping.cut_count == 0 ? Span{0, 1} : skipping.spans[row];
+}
+
 // Number `k` of a sequence that spreads evenly below `count`.
 DEVICE i64 scattered(unsigned k, i64 count, unsigned step = 0x9e3779b9) {
   return i64(u64(k * step + 0x80000000u) * u64(count) >> 32);
 }
 
 DEVICE int nodes_at(const Launch& launch, int level) {
-  return int((launch.columns - 1) / LEAF >> 2 * level) + 1;
+  return int(unsigned(launch.columns - 1) / LEAF >> 2 * level) + 1;
 }
 
 // A NaN wins. NVRTC takes a generic lambda for a host function, so these are classes.

@@ -11,7 +11,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) kernfold_pack(const Skippi
         hoist_column(task, parameters, &column, &position);
         if (place < count) {
           skipping.columns[batch * count + place] = column;
-          skipping.positions[batch * count + place] = position;
+          if (KEEPS_POSITIONS) skipping.positions[batch * count + place] = position;
         }
         Box box{{column, column}, {position, position}};
         for_each_boxed(box, box, WidenOverWarp());

@@ -105,6 +105,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) kernfold_keys(const Skippi
           const int cells = int(fminf(log2f(1 + fabsf(offset)) * (HALF / OCTAVES), HALF - 1));
           cell[axis] = offset < 0 ? HALF - 1 - cells : HALF + cells;
         }
-        own.keys[batch * count + place] = hilbert_key(cell);
+        own.keys[batch * count + place] =
+            within_piece(skipping, side, place, hilbert_key(cell) << (64 - BITS * COORDINATES));
       });
 }

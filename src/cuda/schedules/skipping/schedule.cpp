@@ -4,6 +4,7 @@
 
 #include "base/format.hpp"
 #include "cuda/prepare/sorting.hpp"
+#include "cuda/schedules/counting/schedule.hpp"
 #include "cuda/schedules/skipping/model.hpp"
 #include "cuda/schedules/skipping/steps.hpp"
 #include "cuda/schedules/tiled/schedule.hpp"
@@ -16,7 +17,7 @@ class Skipping : public plan::Schedule {
   explicit Skipping(const plan::Lowered& lowered) : lowered_(lowered), skippable_(lowered) {}
 
   bool accepts(const plan::Problem& problem, const plan::DeviceInfo& info) const override {
-    if (problem.blocks || problem.live_ranges || !skippable_.fits(problem)) return false;
+    if (!skippable_.fits(problem)) return false;
     const SkippingCosts costs(lowered_.program, problem, info);
     if (!skippable_.is_forced() && !(info.may_skip && costs.may_pay())) return false;
     if (skippable_.program() == nullptr || problem.batch_rank > kernel().footprint.batch_axes)
@@ -58,7 +59,10 @@ class Skipping : public plan::Schedule {
     return kernel_.get([&] { return SkippingKernel(*skippable_.program(), lowered_.labels); });
   }
   const GatedSchedule& dense() const {
-    return *dense_.get([&] { return make_gated_tiled(lowered_); });
+    return *dense_.get([&] {
+      std::unique_ptr<GatedSchedule> counting = make_gated_counting(lowered_);
+      return counting ? std::move(counting) : make_gated_tiled(lowered_);
+    });
   }
 
   const plan::Lowered& lowered_;
@@ -73,7 +77,8 @@ std::unique_ptr<plan::Schedule> make_skipping(const plan::Lowered& kernel) {
   if (!kernel.spec.reduces || kernel.overrides.skips == false) return nullptr;
   // Long vectors go to tensor cores, whose kernels have no gate.
   const auto is_long = [&](const ir::Input& input) {
-    return input.dim >= kernel.spec.numerics.shortest_contraction;
+    return input.scope != ir::Scope::Parameters &&
+           input.dim >= kernel.spec.numerics.shortest_contraction;
   };
   if (std::ranges::any_of(kernel.spec.inputs, is_long)) return nullptr;
   return std::make_unique<Skipping>(kernel);

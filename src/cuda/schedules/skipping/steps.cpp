@@ -1,6 +1,7 @@
 #include "cuda/schedules/skipping/steps.hpp"
 
 #include "base/arithmetic.hpp"
+#include "cuda/launch/duration.hpp"
 #include "cuda/launch/launcher.hpp"
 #include "cuda/prepare/sorting.hpp"
 #include "cuda/schedules/skipping/model.hpp"
@@ -20,17 +21,26 @@ struct Arrays {
     Location order;
   };
   std::array<Side, 2> sides;
+  Location spans;
+  Location cuts;
   Location columns;
   Location positions;
   Location boxes;
 
-  std::array<Location, 9> all() const {
-    return {sides[0].frames, sides[0].keys, sides[0].order,
-            sides[1].frames, sides[1].keys, sides[1].order,
-            columns,         positions,     boxes};
+  std::array<Location, 11> all() const {
+    return {sides[0].frames, sides[0].keys,  sides[0].order, sides[1].frames,
+            sides[1].keys,   sides[1].order, spans,          cuts,
+            columns,         positions,      boxes};
   }
 };
-constexpr int64_t own_words = 13;
+constexpr int64_t own_words = 16;
+
+/// Two for each place in the list of intervals.
+int64_t count_cuts(const plan::Problem& problem) {
+  if (const auto& live = problem.live_ranges)
+    return 2 * (live->own.intervals + live->own.blocks + 1);
+  return problem.blocks ? 2 * std::ssize(problem.blocks->intervals) : 0;
+}
 
 class Stage {
  public:
@@ -54,9 +64,7 @@ class Stage {
     return module_.functions[static_cast<size_t>(entry)];
   }
   /// For kernels that take `count` places of each batch element.
-  int64_t blocks_for(int64_t count) const {
-    return std::min(problem_.batches() * ceil_div(count, threads), launcher_->grid().most_blocks);
-  }
+  int64_t blocks_for(int64_t count) const { return problem_.batches() * ceil_div(count, threads); }
 
   Location allocate(int64_t bytes) const { return {planning_.steps.allocate(bytes + alignment)}; }
   void allocate_columns(Arrays& arrays, int64_t count) const {
@@ -72,26 +80,43 @@ class Stage {
     for (const Location& location : arrays.all()) {
       if (location.buffer) buffers.push_back(*location.buffer);
     }
-    const KernelLaunch launch{function(entry), blocks,
-                              entry == SkippingEntry::Enclose ? 64 : threads};
-    const std::array sizes{problem_.batches(), nodes_, levels_, argument};
+    const bool walks = entry == SkippingEntry::Walk;
+    const KernelLaunch launch = launch_of(entry, blocks);
+    const int64_t most_tasks =
+        walks ? tasks_in_a_launch(kernel_.skipping.program, problem_, blocks, planning_.info)
+              : blocks;
+    const std::array sizes{count_cuts(problem_), problem_.batches(), nodes_, levels_, argument};
     planning_.steps.add(
-        [launcher = launcher_, arrays, sizes, launch](const plan::Bindings& bindings) {
+        [=, launcher = launcher_](const plan::Bindings& bindings) {
           LaunchWords words;
-          launcher->write(words, 0, bindings);
+          launcher->write(words, blocks, bindings);
           for (const Arrays::Side& side : arrays.sides) {
             for (const Location* location : {&side.frames, &side.keys, &side.order})
               words.add(location->in(bindings));
           }
+          words.add(arrays.spans.in(bindings));
+          words.add(arrays.cuts.in(bindings));
           for (const Location* location : {&arrays.columns, &arrays.positions, &arrays.boxes})
             words.add(round_up(std::bit_cast<int64_t>(location->in(bindings)), alignment));
           for (const int64_t size : sizes) words.add(size);
-          launcher->launch(launch, words, bindings.stream);
+          launcher->launch_in_turns(launch, words, blocks, most_tasks, bindings.stream);
         },
         buffers);
   }
 
  private:
+  KernelLaunch launch_of(SkippingEntry entry, int64_t blocks) const {
+    if (entry == SkippingEntry::Enclose) return {function(entry), blocks, 64};
+    // The scratch memory is for so many.
+    const int64_t most_blocks = launcher_->grid().most_blocks;
+    if (entry != SkippingEntry::Walk)
+      return {function(entry), std::min(blocks, most_blocks), threads};
+    const Walkers walkers(kernel_.footprint);
+    const int64_t most_walks =
+        walkers.shares_scratch ? INT32_MAX : most_blocks * threads / walkers.threads;
+    return {function(entry), std::min(blocks, most_walks), walkers.threads};
+  }
+
   const SkippingKernel& kernel_;
   const plan::Problem& problem_;
   const plan::Planning& planning_;
@@ -125,10 +150,20 @@ void add_skipping(const SkippingKernel& kernel, const plan::Problem& problem,
                   std::optional<plan::Buffer> gate, const plan::Planning& planning) {
   const int64_t batches = problem.batches();
   const std::array counts{problem.rows, problem.columns};
+  const Walkers walkers(kernel.footprint);
+  const int64_t walks = batches * ceil_div(problem.rows, walkers.threads);
   const Stage stage(kernel, problem,
                     batches * ceil_div(std::max(counts[0], counts[1]), threads) * 2, {gate},
                     planning);
   Arrays arrays;
+  if (const int64_t cuts = count_cuts(problem); cuts > 0) {
+    const plan::Buffer memory = planning.steps.allocate(sorting_bytes(1, cuts));
+    arrays.cuts = {memory};
+    arrays.spans = stage.allocate(8 * problem.rows);
+    stage.add(SkippingEntry::ClearCuts, ceil_div(cuts, threads), arrays);
+    stage.add(SkippingEntry::FindCuts, stage.launcher().grid().row_runs, arrays);
+    arrays.cuts = add_sort(memory, 1, cuts, {gate}, planning).keys;
+  }
   for (Arrays::Side& side : arrays.sides)
     side.frames = stage.allocate(batches * 8 * (ir::most_coordinates + 1));
   stage.add(SkippingEntry::Frame, stage.blocks_for(int64_t{2} * threads), arrays);
@@ -148,7 +183,7 @@ void add_skipping(const SkippingKernel& kernel, const plan::Problem& problem,
     stage.add(SkippingEntry::Enclose, batches * stage.nodes_at(level + levels_of_a_launch), arrays,
               level);
   sort(0);
-  stage.add(SkippingEntry::Walk, stage.blocks_for(problem.rows), arrays);
+  stage.add(SkippingEntry::Walk, walks, arrays);
   stage.launcher().finish(
       {stage.function(SkippingEntry::Merge), stage.launcher().grid().most_blocks, threads},
       planning);

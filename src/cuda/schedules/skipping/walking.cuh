@@ -1,23 +1,77 @@
 // A warp takes 32 sorted rows through the tree: depth first and the most promising child first, so
 // that the rows soon know what they can ignore.
 
+// Every lane reads every column, which is twice as quick from shared memory.
+struct Leaf {
+  Column columns[LEAF];
+  i64 positions[LEAF];
+};
+
+// What a warp's walk works with.
+struct Walker {
+  const Skipping& skipping;
+  const Task& task;
+  const Parameters& parameters;
+  i64 batch;
+  Leaf& leaf;
+};
+
+// Where few columns change a row and each of those costs much, the rows would all wait for one
+// another's. So each first marks its own, and they then take those side by side.
+DEVICE void sift_leaf(const Walker& walker, Row& row, int count) {
+  const Leaf& leaf = walker.leaf;
+  unsigned marked = 0;
+#pragma unroll SIFT_UNROLL
+  for (int k = 0; k < LEAF; ++k) {
+    const Column column = leaf.columns[k];
+    Verdict verdict;
+    sift(walker.task, walker.parameters, row, &column, leaf.positions + k, verdict);
+    if (verdict.weights[MATTERS] != 0) marked |= 1u << k;
+  }
+  Guard<false> safe;
+#pragma unroll 1
+  for (marked &= ~0u >> (LEAF - count); marked != 0; marked &= marked - 1) {
+    const int k = __ffs(marked) - 1;
+    const Column column = leaf.columns[k];
+    update(walker.task, safe, walker.parameters, row, &column, leaf.positions + k);
+  }
+}
+
+// Of the sorted columns from `begin` to `end`.
+DEVICE void visit_leaf(const Walker& walker, Row& row, int begin, int end) {
+  const Skipping& skipping = walker.skipping;
+  const int lane = threadIdx.x % 32;
+  const i64 own = walker.batch * skipping.launch.columns + begin + min(lane, end - begin - 1);
+  __syncwarp();
+  walker.leaf.columns[lane] = skipping.columns[own];
+  if (KEEPS_POSITIONS) walker.leaf.positions[lane] = skipping.positions[own];
+  __syncwarp();
+  if constexpr (SIFTS) {
+    sift_leaf(walker, row, end - begin);
+  } else {
+    reduce_leaf<GROUP * UNROLL>(walker.task, walker.parameters, row, walker.leaf.columns,
+                                walker.leaf.positions, end - begin);
+  }
+}
+
 // A list of siblings still to be visited has three bits for each, the next one lowest: 4 plus its
 // number. Lane `level` keeps that level's list, so the walk needs no stack.
-DEVICE unsigned list_children(const Task& task, const Parameters& parameters, Row& row,
-                              const Box* children, int count) {
+DEVICE unsigned list_children(const Walker& walker, Row& row, const Box* children, int first,
+                              int last) {
   const int own = threadIdx.x % 4;
   unsigned wanted = 0;
   Real promise = 0;
 #pragma unroll JUDGE_UNROLL
   for (int child = 0; child < 4; ++child) {
-    const Box box = children[min(child, count - 1)];
+    const Box box = children[min(child, last)];
     Verdict verdict;
-    judge(task, parameters, row, box.corners, box.positions, verdict);
-    if (in_any_lane(verdict.weights[MATTERS] != 0) && child < count) wanted |= 1 << child;
+    judge(walker.task, walker.parameters, row, box.corners, box.positions, verdict);
+    if (in_any_lane(verdict.weights[MATTERS] != 0)) wanted |= 1 << child;
     // One row speaks for all, since an outlier would dominate any total.
     const Real middle = __shfl_sync(~0u, verdict.weights[PROMISE], 16);
     if (child == own && middle == middle) promise = middle;
   }
+  wanted &= (2 << last) - (1 << first);
   int rank = 0;
 #pragma unroll
   for (int child = 0; child < 4; ++child) {
@@ -29,61 +83,101 @@ DEVICE unsigned list_children(const Task& task, const Parameters& parameters, Ro
   return list | __shfl_xor_sync(~0u, list, 2);
 }
 
-DEVICE void walk(const Skipping& skipping, const Task& task, const Parameters& parameters,
-                 i64 batch, Row& row) {
-  const Launch& launch = skipping.launch;
+// Over the sorted columns from `begin` to `end`, of which there is one at least.
+DEVICE void walk(const Walker& walker, Row& row, int begin, int end) {
+  const Launch& launch = walker.skipping.launch;
   const int lane = threadIdx.x % 32;
-  const int top = int(skipping.levels) - 1;
-  int level = top;
-  int parent = 0;
-  const Box* boxes = skipping.boxes + (batch + 1) * skipping.nodes - 1;  // of the level
-  unsigned pending = lane == top ? 4 : 0;
-  bool is_stale = false;  // the rows have changed since the level's list was made
+  const int first_leaf = unsigned(begin) / LEAF, last_leaf = unsigned(end - 1) / LEAF;
+  int level = 0;
+  const Box* boxes = walker.skipping.boxes + walker.batch * walker.skipping.nodes;  // of the level
+  while (first_leaf >> 2 * level != last_leaf >> 2 * level) boxes += nodes_at(launch, level++);
+  const int top = level;
+  int parent = first_leaf >> (2 * top + 2);
+  unsigned pending = lane == top ? 4 + (first_leaf >> 2 * top & 3) : 0;
+  // The levels whose next box is judged again. A selection's threshold keeps falling, but a sum's
+  // hardly moves after its first leaf.
+  unsigned stale = 0;
+  bool has_begun = false;
   while (true) {
     const unsigned list = __shfl_sync(~0u, pending, level);
     if (list == 0) {
       if (level == top) return;
       boxes += nodes_at(launch, level++);
-      parent /= 4;
-      is_stale = true;
+      parent >>= 2;
       continue;
     }
     if (lane == level) pending >>= 3;
     const int node = 4 * parent + (list & 3);
-    if (is_stale) {
+    if (stale >> level & 1) {
       const Box box = boxes[node];
       Verdict verdict;
-      judge(task, parameters, row, box.corners, box.positions, verdict);
+      judge(walker.task, walker.parameters, row, box.corners, box.positions, verdict);
       if (!in_any_lane(verdict.weights[MATTERS] != 0)) continue;
     }
-    is_stale = level == 0;
     if (level == 0) {
-      const i64 first = batch * launch.columns + node * LEAF;
-      reduce_leaf<GROUP * UNROLL>(task, parameters, row, skipping.columns + first,
-                                  skipping.positions + first,
-                                  int(min(i64(LEAF), launch.columns - node * LEAF)));
+      visit_leaf(walker, row, max(begin, node * LEAF), node == last_leaf ? end : (node + 1) * LEAF);
+      if (SELECTS || !has_begun) stale = ~0u;
+      has_begun = true;
       continue;
     }
-    const int count = nodes_at(launch, --level);
-    boxes -= count;
+    boxes -= nodes_at(launch, --level);
     parent = node;
     const unsigned children =
-        list_children(task, parameters, row, boxes + 4 * node, count - 4 * node);
+        list_children(walker, row, boxes + 4 * node, max(0, (first_leaf >> 2 * level) - 4 * node),
+                      min(3, (last_leaf >> 2 * level) - 4 * node));
     if (lane == level) pending = children;
+    stale &= ~(1u << level);
   }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) kernfold_walk(const Skipping skipping) {
-  if (is_shut(skipping.launch)) return;
+// The rows of a warp share their intervals.
+DEVICE void reduce_row(const Walker& walker, Row& row, i64 position, Span span) {
+  const Launch& launch = walker.skipping.launch;
+  const Interval* const intervals = launch.intervals;
+  start_row(walker.task, walker.parameters, row, position,
+            intervals == nullptr ? launch.columns
+                                 : intervals[span.end].position - intervals[span.first].position);
+#pragma unroll 1
+  for (int k = span.first; k < span.end; ++k) {
+    int begin = 0;
+    int count = int(launch.columns);
+    if (intervals != nullptr) {
+      begin = int(intervals[k].column);
+      count = int(intervals[k + 1].position - intervals[k].position);
+    }
+    if (count > 0) walk(walker, row, begin, begin + count);
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(WALKERS) kernfold_walk(const Skipping skipping) {
+  __shared__ Leaf leaves[WALKERS / 32];
+  __shared__ i64 shared_scratch[SHARES_SCRATCH ? WALKERS * SCRATCH_BYTES / 8 : 1];
   const Launch& launch = skipping.launch;
-  for_each_place(
-      skipping, launch.rows, [&](const Task& task, Parameters& parameters, i64 batch, i64 place) {
-        if (place - threadIdx.x % 32 >= launch.rows) return;
-        Row row;
-        start_row(task, parameters, row,
-                  skipping.sides[0].order[batch * launch.rows + min(place, launch.rows - 1)],
-                  launch.columns);
-        walk(skipping, task, parameters, batch, row);
-        if (place < launch.rows) deliver(task, row);
-      });
+  if (is_shut(launch)) return;
+  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  const i64 tiles = (launch.rows + WALKERS - 1) / WALKERS;
+#pragma unroll 1
+  for (i64 number = launch.first_task + blockIdx.x; number < launch.tasks; number += gridDim.x) {
+    const i64 batch = skipping.batches == 1 ? 0 : number / tiles;
+    const i64 place = (number - batch * tiles) * WALKERS + threadIdx.x;
+    Task task = make_task(launch, batch);
+    if (SHARES_SCRATCH)
+      task.scratch = reinterpret_cast<char*>(shared_scratch) + warp * 32 * SCRATCH_BYTES;
+    Parameters parameters;
+    hoist_parameters(task, parameters);
+
+    const int own = skipping.sides[0].order[batch * launch.rows + min(place, launch.rows - 1)];
+    // Rows of several blocks of ranges go in turns. The other lanes repeat the turn's first row.
+#pragma unroll 1
+    for (unsigned waiting = __ballot_sync(~0u, place < launch.rows); waiting != 0;) {
+      const int leader = __shfl_sync(~0u, own, __ffs(waiting) - 1);
+      const Span span = span_of(skipping, leader), own_span = span_of(skipping, own);
+      const bool goes =
+          (waiting >> lane & 1) && own_span.first == span.first && own_span.end == span.end;
+      waiting &= ~__ballot_sync(~0u, goes);
+      Row row;
+      reduce_row({skipping, task, parameters, batch, leaves[warp]}, row, goes ? own : leader, span);
+      if (goes) deliver(task, row);
+    }
+  }
 }
