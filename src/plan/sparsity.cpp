@@ -6,6 +6,17 @@
 
 namespace kernfold::plan {
 
+int64_t Stretch::count(int64_t first_row, int64_t end_row) const {
+  int64_t count = 0;
+  for (int64_t row = first_row; row < end_row; ++row) count += meets(row) ? 1 : 0;
+  return count;
+}
+
+const Stretch& Blocks::stretch_at(int64_t row, int64_t column) const {
+  const Outline& outline = outlines[row / joined_rows];
+  return *std::ranges::upper_bound(&stretches[outline.first_stretch], stretches.data() + outline.end_stretch, column, {}, &Stretch::end);
+}
+
 double Blocks::pairs(int64_t row_multiple) const {
   double total = 0;
   for (const RowBlock& block : blocks) {

@@ -28,6 +28,29 @@ struct Interval {
   int64_t position = 0;
 };
 
+// Of joined blocks, which joining.hpp describes. The kernels read these layouts too.
+constexpr int64_t joined_rows = 128;
+using RowSet = std::array<uint32_t, joined_rows / 32>;
+
+/// Columns that the same rows meet.
+struct Stretch {
+  int32_t begin = 0;
+  int32_t end = 0;
+  RowSet rows{};
+
+  bool meets(int64_t row) const { return (rows[row % joined_rows / 32] >> row % 32 & 1) != 0; }
+  /// Of the rows in between.
+  int64_t count(int64_t first_row, int64_t end_row) const;
+};
+
+/// Of one run of `joined_rows` rows: its stretches, and the longest that all of them meet.
+struct Outline {
+  int32_t first_stretch = 0;
+  int32_t end_stretch = 0;
+  int32_t common_begin = 0;
+  int32_t common_end = 0;
+};
+
 /// Immutable indices in host memory.
 class Indices {
  public:
@@ -45,7 +68,12 @@ class Indices {
 struct Blocks : Indices {
   std::vector<RowBlock> blocks;
   std::vector<Interval> intervals{Interval{}};  // with a last one that only marks the end
+  std::vector<Outline> outlines;
+  std::vector<Stretch> stretches;
 
+  bool is_joined() const { return !outlines.empty(); }
+  /// The one that holds a column of a joined block.
+  const Stretch& stretch_at(int64_t row, int64_t column) const;
   int64_t columns_of(const RowBlock& block) const {
     return intervals[block.end_interval].position - intervals[block.first_interval].position;
   }

@@ -6,6 +6,7 @@
 
 #include "base/default_arithmetic.hpp"
 #include "cpu/threads.hpp"
+#include "plan/joining.hpp"
 
 namespace kernfold::cpu {
 
@@ -46,12 +47,19 @@ class Launcher::Interruption {
   std::atomic<bool> is_stopped_ = false;
 };
 
+plan::Problem with_blocks_joined(plan::Problem problem, const Layout& layout) {
+  // A stretch is a tile of its own, which is padded, and whose states are copied.
+  constexpr double columns_of_a_stretch = 16;
+  return plan::joined(std::move(problem), {layout.lanes, columns_of_a_stretch});
+}
+
 Launcher::Launcher(const Executable& kernel, plan::Problem problem, const Blocking& blocking,
                    int threads, std::optional<int64_t> forced_splits)
     : work_{kernel, std::move(problem), blocking},
       rows_per_tile_(blocking.chunks * kernel.layout.lanes) {
   const plan::Problem& held = work_.problem;
   if (held.blocks) {
+    work_.blocking.copies_chunks = held.blocks->is_joined();
     constexpr int64_t on_the_host = -1;
     tiles_ = std::static_pointer_cast<const Tiles>(held.blocks->derived(
         {on_the_host, held.rows, rows_per_tile_},

@@ -8,6 +8,9 @@ namespace kernfold::cpu {
 constexpr int64_t enough_tasks = 64;
 
 /// The tasks do not depend on `threads`, so neither do the results, to the bit.
+/// For schedules that reduce by Worker::for_each_tile, and keep nothing of a tile but the states.
+plan::Problem with_blocks_joined(plan::Problem problem, const Layout& layout);
+
 class Launcher {
  public:
   using Reduce = std::function<void(Worker&, const Task&)>;

@@ -18,11 +18,15 @@ using ir::Scope;
 // A merge needs one chunk for the result and one for the part that comes in.
 constexpr int64_t chunks_to_merge = 2;
 
+int64_t chunks_held(const Blocking& blocking) {
+  return std::max(blocking.chunks * (blocking.copies_chunks ? 2 : 1), chunks_to_merge);
+}
+
 }  // namespace
 
 int64_t Blocking::region_bytes(const Layout& layout) const {
   return layout.bytes(Scope::Parameters) + layout.bytes(Scope::Local) +
-         std::max(chunks, chunks_to_merge) * layout.bytes(Scope::Row) +
+         chunks_held(*this) * layout.bytes(Scope::Row) +
          round_up(round_up(tile_columns, column_multiple) * layout.bytes(Scope::Column), 64);
 }
 
@@ -40,7 +44,7 @@ Worker::Worker(const Work& work, const plan::Bindings& bindings, std::byte* memo
       parameters_(spare_ + round_up(blocking_.spare_bytes, 64)),
       local_(parameters_ + layout_.bytes(Scope::Parameters)),
       rows_(local_ + layout_.bytes(Scope::Local)),
-      tile_(chunk(std::max(blocking_.chunks, chunks_to_merge))) {}
+      tile_(chunk(chunks_held(blocking_))) {}
 
 std::byte* Worker::bytes_at(int array, int64_t number) const {
   const std::array regions{parameters_, rows_, tile_, local_};
@@ -198,6 +202,28 @@ void Worker::find_columns(const Task& task, int64_t position, std::span<int64_t>
   for (int64_t& column : columns) {
     if (position == interval[1].position) ++interval;
     column = interval->column + position++ - interval->position;
+  }
+}
+
+const plan::Stretch& Worker::cut_to_stretch(const Task& task, std::span<int64_t>& columns) const {
+  const plan::Stretch& stretch = problem_.blocks->stretch_at(task.block.row_begin, columns.front());
+  columns = columns.first(std::min<size_t>(columns.size(), stretch.end - columns.front()));
+  return stretch;
+}
+
+void Worker::set_aside(const Task& task, const plan::Stretch& stretch, bool brings_back) const {
+  const int64_t distance = blocking_.chunks * layout_.bytes(Scope::Row);
+  for (int64_t c = 0; c < task.chunks; ++c) {
+    const int64_t first = task.block.row_begin + c * layout_.lanes;
+    const int64_t count = std::min<int64_t>(layout_.lanes, task.block.row_end - first);
+    for (int64_t begin = 0, end = 0; begin < count; begin = ++end) {
+      while (end < count && !stretch.meets(first + end)) ++end;
+      if (begin == end) continue;
+      for_each_plane(chunk(c), [&](const std::byte* /*plane*/, std::byte* lanes, int64_t size) {
+        std::byte* const own = lanes + begin * size;
+        std::memcpy(brings_back ? own : own + distance, brings_back ? own + distance : own, (end - begin) * size);
+      });
+    }
   }
 }
 

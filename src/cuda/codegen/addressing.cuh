@@ -28,6 +28,16 @@ struct Interval {
   i64 column, position;
 };
 
+// Of joined blocks: see joining.hpp.
+struct Outline {
+  int first_stretch, end_stretch, common_begin, common_end;
+};
+
+struct Stretch {
+  int begin, end;
+  unsigned rows[4];
+};
+
 struct Divisor {
   i64 value;
   unsigned long long reciprocal;  // (2^64 - 1) / value
@@ -43,6 +53,8 @@ struct Launch {
   i64 elements, folds, plane;
   const RowBlock* blocks;  // null if every pair counts
   const Interval* intervals;
+  const Outline* outlines;  // null unless the blocks are joined
+  const Stretch* stretches;
   const i64* pair_lists[2];
   char* states;
   char* scratch;
@@ -157,6 +169,25 @@ DEVICE i64 column_at(const Launch& launch, const RowBlock& block, i64 position) 
   if (launch.blocks == nullptr) return position;
   const Interval& interval = launch.intervals[interval_at(launch, block, position)];
   return fetch(&interval.column) + position - fetch(&interval.position);
+}
+
+// Of a joined block: whether all its rows meet the columns from `first` to `last`.
+DEVICE bool are_common(const Launch& launch, i64 row, i64 first, i64 last) {
+  const Outline& outline = launch.outlines[row >> 7];
+  return outline.common_begin <= first && last < outline.common_end;
+}
+
+// Of a joined block: a bit for each of the 32 rows around `row` that meets one of its columns.
+DEVICE unsigned rows_meeting(const Launch& launch, i64 row, i64 column) {
+  const Outline& outline = launch.outlines[row >> 7];
+  int low = outline.first_stretch;
+  for (int high = outline.end_stretch - 1; low < high;) {
+    const int middle = (low + high) / 2;
+    const bool is_before = launch.stretches[middle].end <= column;
+    low = is_before ? middle + 1 : low;
+    high = is_before ? high : middle;
+  }
+  return launch.stretches[low].rows[row >> 5 & 3];
 }
 
 // The positions that one split of a block's columns covers. All but the last split have a multiple

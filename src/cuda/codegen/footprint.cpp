@@ -72,7 +72,7 @@ Footprint::Footprint(const ir::Program& program, int64_t own_words)
   column_alignment = std::min<int64_t>(column_bytes, 16);
 
   // Those of the struct Launch that do not depend on the numbers of arrays and batch axes.
-  constexpr int64_t fixed_launch_words = 26;
+  constexpr int64_t fixed_launch_words = 28;
   const int64_t inputs = std::max<int64_t>(1, std::ssize(program.inputs));
   const int64_t spare = most_launch_words - fixed_launch_words - own_words - 3 * inputs -
                         2 * int64_t{program.output_count};

@@ -89,6 +89,8 @@ void Launcher::write(LaunchWords& words, int64_t tasks, const plan::Bindings& bi
   }
   words.add(tiles_.tiles.in(bindings));
   words.add(tiles_.intervals.in(bindings));
+  words.add(tiles_.outlines.in(bindings));
+  words.add(tiles_.stretches.in(bindings));
   for (const Location& list : pairs_.lists) words.add(list.in(bindings));
   words.add(bindings[memory_]);
   words.add(bindings[memory_] + grid_.split.state_bytes);

@@ -31,6 +31,9 @@ struct TileList {
   /// For live ranges, the most that they can have. The tiles that they leave over are empty.
   int64_t capacity = 0;
   Faults faults;
+  // Of joined blocks.
+  Location outlines;
+  Location stretches;
 };
 
 struct ListedPairs {

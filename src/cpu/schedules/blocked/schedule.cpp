@@ -74,9 +74,11 @@ class Blocked : public plan::Schedule {
   std::vector<plan::Source> sources() const override { return {code_.generate()}; }
 
   void prepare(plan::Problem problem, const plan::Planning& planning) const override {
+    const Expansion* const expansion = kernel_.expansion ? &*kernel_.expansion : nullptr;
+    if (expansion == nullptr || expansion->neighbours == 0)
+      problem = with_blocks_joined(std::move(problem), kernel_.layout);
     Cut cut = cut_of(problem, planning.info);
     Launcher::Reduce reduce = &Worker::reduce;
-    const Expansion* const expansion = kernel_.expansion ? &*kernel_.expansion : nullptr;
     if (expansion != nullptr && expansion->neighbours > 0) {
       const NeighbourSearch search(kernel_, *expansion,
                                    ceil_div(most_columns_of_a_row(problem), cut.splits));

@@ -69,6 +69,7 @@ class Tiled : public plan::Schedule {
   std::vector<plan::Source> sources() const override { return {code_.generate()}; }
 
   void prepare(plan::Problem problem, const plan::Planning& planning) const override {
+    problem = with_blocks_joined(std::move(problem), layout_);
     const Blocking blocking = choose_blocking(layout_, problem);
     const auto launcher = std::make_shared<Launcher>(
         Executable{kernel_.program, layout_, planning.load(code_)}, std::move(problem), blocking,
