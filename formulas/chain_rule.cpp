@@ -35,6 +35,7 @@ std::optional<Cotangent> chain_rule(Expr result, size_t k, const Cotangent& inco
     case Fn::ModulusScale:
     case Fn::Floor:
     case Fn::Ceil:
+    case Fn::Remainder:
     case Fn::Round: return std::nullopt;
     case Fn::Pow:
       // At base 0 the plain formulas give 0 * inf, or the infinite slope that Sqrt also leaves out.

@@ -25,6 +25,12 @@ double modulus_scale(In x) {
   return std::ldexp(0.5, -std::clamp(std::ilogb(std::hypot(x[0], x[1])), -126, 125));
 }
 
+double remainder_within(In x) {
+  const double rest = std::fmod(x[0], x[1]);
+  const double result = rest - x[1] * std::floor((rest - x[2]) / x[1]);
+  return std::max(std::min(result, x[3]), x[2]);
+}
+
 constexpr auto functions = std::to_array<Function>({
     {Fn::Add, "Add", "", [](In x) { return x[0] + x[1]; }},
     {Fn::Sub, "Subtract", "", [](In x) { return x[0] - x[1]; }},
@@ -41,6 +47,7 @@ constexpr auto functions = std::to_array<Function>({
     {Fn::Floor, "Floor", "floor", [](In x) { return std::floor(x[0]); }, steps},
     {Fn::Ceil, "Ceil", "ceil", [](In x) { return std::ceil(x[0]); }, steps},
     {Fn::Round, "Round", "round", [](In x) { return std::round(x[0]); }, steps},
+    {Fn::Remainder, "Remainder", "", remainder_within, {Sawtooth}},
     {Fn::Pow, "Powf", "pow", [](In x) { return std::pow(x[0], x[1]); }, {Power}},
     {Fn::Sqrt,
      "Sqrt",

@@ -23,6 +23,8 @@ enum class Fn : uint8_t {
   Floor,
   Ceil,
   Round,  // halves go away from zero
+  // Of a value, a positive period, and the least and the greatest result. It has no derivative.
+  Remainder,
   Pow,
   Sqrt,
   Rsqrt,  // 0 at 0
@@ -62,6 +64,7 @@ struct IntervalRule {
     Wave,    // it has period 2 pi, and its peak at `peak`
     Damped,  // it is at most the exponential of its first operand in size
     Power,
+    Sawtooth,
     Unknown,  // only its range is known
   };
   struct Span {

@@ -12,8 +12,9 @@ namespace kernfold::formulas {
 bool is_entered(Expr f) {
   const auto is = [&](Fn fn) { return f.is(fn); };
   return f.kind() == Kind::Real && f.node().op != Op::Derivative && f.node().op != Op::Convert &&
-         std::ranges::none_of(
-             std::array{Fn::Frozen, Fn::ModulusScale, Fn::Floor, Fn::Ceil, Fn::Round}, is);
+         std::ranges::none_of(std::array{Fn::Frozen, Fn::ModulusScale, Fn::Floor, Fn::Ceil,
+                                         Fn::Round, Fn::Remainder},
+                              is);
 }
 
 std::vector<Expr> smooth_parts(const std::vector<Expr>& formulas) {

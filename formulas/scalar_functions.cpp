@@ -77,19 +77,11 @@ Expr modulo(Expr f, Expr modulus, Expr offset) {
   const Expr mirror = select(less(modulus, 0), -1, 1);
   const Expr n = mirror * modulus;
   const Expr start = mirror * offset;
-  const auto periods = [&](Expr g) { return map(Fn::Floor, {g * (1 / n) + 0.5}); };
-  const auto nearest_to_zero = [&](Expr g) { return g - n * periods(g); };
-  // Both remainders are exact. The second takes out what rounding a large quotient left in.
-  const Expr rest = nearest_to_zero(nearest_to_zero(mirror * f));
-  const Expr least = nearest_to_zero(start);
-  const Expr count = periods(start);
-  const Expr result = rest + n * select(less(rest, least), count + 1,
-                                        select(less(rest, least + n), count, count - 1));
-  // That sum may round to the end of the interval, which is not part of it.
   const Expr end = start + n;
   const Expr last = end - 0.625 * limit(*f.graph, Limit::Epsilon) * abs(end);
-  const Expr below_end = select(less(last, result), last, result);
-  return mirror * (frozen(select(less(below_end, start), start, below_end)) + variation(result));
+  const Expr value = mirror * f;
+  const Expr rest = map(Fn::Remainder, {value, n, start, last});
+  return mirror * (rest + variation(value - n * map(Fn::Round, {(value - rest) / n})));
 }
 
 Expr maximum(Expr f, Expr g) { return -map(Fn::Minimum, {-f, -g}); }

@@ -26,7 +26,7 @@ Exactness exactness_of_operands(const formulas::Graph& graph, const Node& node,
   const bool is_root = node.fn == Fn::Pow && last.value() != std::floor(last.value());
   if (required == Exactness::Sign && is({Fn::Add, Fn::Sub})) return Exactness::Exact;
   if (has_variable_exponent || is({Fn::Less, Fn::LessEqual, Fn::Equal, Fn::Floor, Fn::Ceil,
-                                   Fn::Round, Fn::Asin, Fn::Acos, Fn::Log1p})) {
+                                   Fn::Round, Fn::Remainder, Fn::Asin, Fn::Acos, Fn::Log1p})) {
     return Exactness::Exact;
   }
   if (is_root || is({Fn::Sqrt, Fn::Rsqrt, Fn::Log, Fn::XLogX}))

@@ -164,6 +164,24 @@ std::optional<Scalar> folded(Fn fn, std::span<const Scalar> operands) {
   return operands[0].like(formulas::describe(fn).evaluate(values));
 }
 
+Scalar remainder_within(Scalar x, Scalar period, Scalar start, Scalar last) {
+  const Scalar one = x.like(1);
+  const auto periods = [&](Scalar y) {
+    return apply(Fn::Floor, std::array{y * (one / period) + x.like(0.5)}, false);
+  };
+  const auto nearest_to_zero = [&](Scalar y) { return y - period * periods(y); };
+  // Both remainders are exact. The second takes out what rounding a large quotient left in.
+  const Scalar rest = nearest_to_zero(nearest_to_zero(x));
+  const Scalar least = nearest_to_zero(start);
+  const Scalar count = periods(start);
+  const Scalar result =
+      rest + period * select(less(rest, least), count + one,
+                             select(less(rest, least + period), count, count - one));
+  // That sum may round to the end of the interval, which is not part of it.
+  const Scalar below_end = select(less(last, result), last, result);
+  return select(less(below_end, start), start, below_end);
+}
+
 }  // namespace
 
 Scalar apply(Fn fn, std::span<const Scalar> operands, bool may_approximate) {
@@ -188,6 +206,7 @@ Scalar apply(Fn fn, std::span<const Scalar> operands, bool may_approximate) {
     case Fn::Div: return quick ? quick_quotient(x, y) : x / y;
     case Fn::Neg: return -x;
     case Fn::Minimum: return minimum(x, y);
+    case Fn::Remainder: return remainder_within(x, y, operands[2], operands[3]);
     case Fn::Pow: return power(x, y, quick);
     case Fn::XLogX: return zero_at_zero(x * call(Fn::Log, x));
     case Fn::Sqrt: return quick_float ? with_known_sign(Code::QuickSqrt, x) : call(fn, x);

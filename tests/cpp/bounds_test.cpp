@@ -35,7 +35,7 @@ constexpr std::array forms{
     "Clamp(A,-1,B)", "A*B-A", "1-Square(A)", "Square(A)+Square(B)", "0.3*A+B", "A/p",
     "Norm2(Concat(A,B))", "ComplexAbs(Concat(A,B))", "ComplexExp(Concat(A,B))[0]",
     "ComplexExp(Concat(A,B))[1]", "ComplexDivide(Concat(A,1),Concat(B,A))[0]",
-    "Square(Mod(A,1,-0.5))", "Abs(Mod(A,p,-p/2)/3)", "Square(Mod(A,B,-1)*B)",
+    "Square(Mod(A,1,-0.5))", "Abs(Mod(A,p,-p/2)/3)", "Square(Mod(A,p,2)*B)",
     "Square(A-p*Round(A/p,0))", "Abs(A-Floor(A+0.5)+2*Ceil(B))"};
 // clang-format on
 

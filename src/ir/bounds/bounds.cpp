@@ -1,7 +1,6 @@
 #include "ir/bounds/bounds.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "kernfold/error.hpp"
 
@@ -20,16 +19,8 @@ Scalar corner(Scalar x, int column) {
 }
 
 bool is_whole(Scalar x) {
-  switch (x.node().code) {
-    case Code::Constant: return x.node().value == std::floor(x.node().value);
-    case Code::Call:
-      return std::ranges::count(std::array{Fn::Floor, Fn::Ceil, Fn::Round}, x.node().fn) > 0;
-    case Code::Neg: return is_whole(x.operand(0));
-    case Code::Add:
-    case Code::Sub: return is_whole(x.operand(0)) && is_whole(x.operand(1));
-    case Code::Select: return is_whole(x.operand(1)) && is_whole(x.operand(2));
-    default: return false;
-  }
+  return x.is(Code::Call) &&
+         std::ranges::count(std::array{Fn::Floor, Fn::Ceil, Fn::Round}, x.node().fn) > 0;
 }
 
 /// A whole number of periods, of either sign.
@@ -131,19 +122,12 @@ Interval Bounds::of_sum(Scalar sum) {
   return result;
 }
 
-/// In a periodic space, the differences to a box half a period away lie at both ends of the period,
-/// and none near 0. This finds that from the sum of a value and a whole number of periods.
+/// For a remainder that is spelt out, as a value less a whole number of periods. Across the wrap
+/// that number has two values, and neither brings the sum near 0.
 std::optional<Scalar> Bounds::gap_of_remainder(Scalar sum) {
   for (const size_t k : {1, 0}) {
     const std::optional<Multiple> multiple = as_multiple(sum.operand(k));
     if (!multiple) continue;
-    // The bounds of a product are not those of one that is never rounded.
-    const Scalar value = sum.operand(1 - k);
-    if (const Interval& rest = of(value); rest.gap && !fuses(sum, value)) {
-      // No period is added, or one at least.
-      const Interval size = sizes(rest);
-      return lesser(size.low, (sizes(of(multiple->period)) + -size).low);
-    }
     const Interval counts = of(multiple->count);
     const auto with_count = [&](Scalar count) {
       Bounds pinned = *this;

@@ -1,5 +1,6 @@
 #include "ir/bounds/intervals.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -114,6 +115,37 @@ Interval wave(Fn fn, const Interval& operand) {
   return widened({select(passes(peak + std::numbers::pi), first.like(-1), lesser(first, last)),
                   select(passes(peak), first.like(1), greater(first, last)),
                   negation(is_finite(angle.largest_size()))});
+}
+
+/// A box half a period away lies across the wrap. Its values are then at both ends of the range.
+Interval sawtooth(std::span<const Interval> operands) {
+  const Interval& a = operands[0];
+  const auto varies = [](const Interval& operand) { return operand.low != operand.high; };
+  if (std::ranges::any_of(operands.subspan(1), varies)) return Interval::wild(a.low);
+  const Scalar period = operands[1].low;
+  const Scalar start = operands[2].low;
+  const Scalar last = operands[3].low;
+  const Scalar from = evaluate(Fn::Remainder, {a.low, period, start, last});
+  const Scalar to = evaluate(Fn::Remainder, {a.high, period, start, last});
+  const Scalar width = plus(a.high, -a.low);
+  const Scalar is_short = less(width, times(period.like(0.75), period));
+  // Without fused products, the remainder of a large value is not exact.
+  const double ulps = a.low.type() == Type::Float32 ? 0x1p-21 : 0x1p-50;
+  const Scalar size = plus(greater(-a.low, a.high), plus(period, call(Fn::Abs, start)));
+  const Scalar slack =
+      select(less(width.like(0), width), times(size.like(ulps), size), size.like(0));
+  const Scalar low = plus(from, -slack);
+  const Scalar high = plus(to, slack);
+  const Scalar highest = greater(start, last);
+  const Scalar is_inside = both(less_equal(start, low), less_equal(high, highest));
+  const Scalar is_unbroken = both(both(is_short, is_inside), less_equal(from, to));
+  Interval result{
+      select(is_unbroken, low, start), select(is_unbroken, high, highest),
+      either(a.may_be_nan(), is_nan(plus(plus(low, high), plus(period, plus(start, last)))))};
+  result.gap = select(is_short, lesser(greater(low, -highest), greater(start, -high)), low.like(0));
+  for (const Interval& operand : operands.subspan(1))
+    result.is_wild = either(result.is_wild, operand.is_wild);
+  return result;
 }
 
 Interval damped(const Interval& exponent, const Interval& angle) {
@@ -242,12 +274,9 @@ Interval choice(const Interval& condition, const Interval& a, const Interval& b)
     if (condition.low == condition.high) return select(condition.low, of_a, of_b);
     return select(condition.low, of_a, select(condition.high, of_either, of_b));
   };
-  Interval result{end(a.low, b.low, lesser(a.low, b.low)),
-                  end(a.high, b.high, greater(a.high, b.high)),
-                  end(a.may_be_nan(), b.may_be_nan(), either(a.may_be_nan(), b.may_be_nan())),
-                  false, a.is_never_negative && b.is_never_negative};
-  if (a.gap || b.gap) result.gap = lesser(sizes(a).low, sizes(b).low);
-  return result;
+  return {end(a.low, b.low, lesser(a.low, b.low)), end(a.high, b.high, greater(a.high, b.high)),
+          end(a.may_be_nan(), b.may_be_nan(), either(a.may_be_nan(), b.may_be_nan())), false,
+          a.is_never_negative && b.is_never_negative};
 }
 
 Interval function_of(Fn fn, std::span<const Interval> operands, bool is_approximate) {
@@ -259,6 +288,7 @@ Interval function_of(Fn fn, std::span<const Interval> operands, bool is_approxim
     case Trend::Even: return monotone(fn, operands, rule.is_exact && !is_approximate);
     case Trend::Wave: return wave(fn, operands[0]);
     case Trend::Damped: return damped(operands[0], operands[1]);
+    case Trend::Sawtooth: return sawtooth(operands);
     case Trend::Power: return power(operands[0], operands[1]);
     case Trend::Unknown: {
       Interval result = Interval::between(like.like(rule.range.low), like.like(rule.range.high));

@@ -54,6 +54,12 @@ class Jumps {
     if (x.level() == Level::Parameters || !seen_.insert(x.id).second) return;
     if (const Lowering::Function* function = formula_.function_behind(x)) {
       look_for_peak(*function);
+      if (function->fn == Fn::Remainder) {
+        const Interval& rests = bounds_.of(x);
+        const Scalar spans_half =
+            less(bounds_.of(function->operands[1]).low * x.like(0.5), rests.high - rests.low);
+        may_be_inside = either(may_be_inside, either(rests.may_be_nan(), spans_half));
+      }
       for (const Scalar operand : function->operands) visit(operand);
       return;
     }

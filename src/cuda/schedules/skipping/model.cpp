@@ -1,18 +1,20 @@
 #include "cuda/schedules/skipping/model.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/arithmetic.hpp"
 
 namespace kernfold::cuda {
 namespace {
 
-// Estimates from counts of instructions and launches. Rates are for one multiprocessor.
+// Fitted on an H100. Rates are for one multiprocessor.
 constexpr double instructions_per_second = 2e11;
-constexpr double instructions_to_sort_a_point = 8000;
-constexpr double seconds_for_the_launches = 150e-6;
+constexpr double instructions_to_sort_a_point = 4700;
+constexpr double seconds_for_the_launches = 110e-6;
 // A call that declines still pays for the sample and for launches that do nothing.
 constexpr double seconds_to_decline = 50e-6;
+constexpr double most_wasted = 0.03;  // of the dense time, by a call that declines
 constexpr double slowdown_of_a_pair = 2;
 constexpr double slowdown_with_bins = 8;  // they leave room for few warps
 
@@ -32,36 +34,94 @@ plan::Problem sorted_together(const plan::Problem& problem) {
                               problem.columns / std::max<int64_t>(1, pieces - 1))};
 }
 
+/// A sum has its sample. A selection's bounds are spoilt by waves, and by a column's own term
+/// beside the distance.
+bool has_tight_bounds(const ir::KernelSpec& spec, const ir::SkippingProgram& skipping) {
+  const auto is_wave = [&](formulas::NodeId id) {
+    using enum formulas::IntervalRule::Trend;
+    const formulas::Node& node = (*spec.graph)[id];
+    const auto trend = formulas::describe(node.fn).intervals.trend;
+    return node.op == formulas::Op::Map && (trend == Wave || trend == Unknown);
+  };
+  const auto is_real_value = [&](int id) { return is_real(skipping.program.arrays[id].type); };
+  return skipping.selected == 0 ||
+         (std::ranges::none_of(spec.nodes(), is_wave) &&
+          std::ranges::count_if(skipping.boxed, is_real_value) <= std::ssize(skipping.coordinates));
+}
+
 }  // namespace
 
-SkippingCosts::SkippingCosts(const ir::Program& dense, const plan::Problem& problem,
+SkippingCosts::SkippingCosts(const plan::Lowered& kernel, const plan::Problem& problem,
                              const plan::DeviceInfo& info)
-    : problem_(problem) {
+    : spec_(kernel.spec), problem_(problem) {
+  const ir::Program& dense = kernel.program;
   const double rate = instructions_per_second * info.multiprocessors;
   const double slowdown = dense.stored == DType::Float64 ? info.float64_ratio : 1;
-  const auto points = static_cast<double>(problem.batches() * (problem.rows + problem.columns));
-  dense_seconds_ = problem.pairs() * dense.pair_cost * slowdown / rate;
-  sorting_seconds_ = seconds_for_the_launches + points * instructions_to_sort_a_point / rate;
+  const auto rows = static_cast<double>(problem.batches() * problem.rows);
+  const auto columns = static_cast<double>(problem.batches() * problem.columns);
+  constexpr double most_instructions_to_insert = 40;
+  const double warming_up =
+      std::min(rows * dense.part_cost, problem.pairs() * most_instructions_to_insert);
+  dense_seconds_ = (problem.pairs() * dense.pair_cost + warming_up) * slowdown / rate;
+  sorting_seconds_ =
+      seconds_for_the_launches + (rows + columns) * instructions_to_sort_a_point / rate;
 }
 
 bool SkippingCosts::may_pay() const {
-  return seconds_to_decline < 0.03 * dense_seconds_ && sorting_seconds_ < 0.6 * dense_seconds_;
+  // A selection needs no sample, so it never declines.
+  const bool selects = spec_.terms.front().family == formulas::Family::Extreme;
+  return (selects || seconds_to_decline < most_wasted * dense_seconds_) &&
+         sorting_seconds_ < 0.6 * dense_seconds_;
+}
+
+bool SkippingCosts::pays(const ir::SkippingProgram& skipping) const {
+  return (has_tight_bounds(spec_, skipping) || sorting_seconds_ < most_wasted * dense_seconds_) &&
+         plan::selected_share(skipping, problem_) <= most_needed(skipping);
+}
+
+double SkippingCosts::affordable(const ir::SkippingProgram& skipping) const {
+  const bool has_bins = std::ranges::any_of(skipping.program.arrays, &ir::Array::is_binned);
+  return (0.9 - sorting_seconds_ / dense_seconds_) /
+         (has_bins ? slowdown_with_bins : slowdown_of_a_pair);
 }
 
 double SkippingCosts::most_needed(const ir::SkippingProgram& skipping) const {
-  const bool has_bins = std::ranges::any_of(skipping.program.arrays, &ir::Array::is_binned);
-  const double affordable = (0.9 - sorting_seconds_ / dense_seconds_) /
-                            (has_bins ? slowdown_with_bins : slowdown_of_a_pair);
   constexpr double least_tried = 1e-9;
   const plan::Problem sorted = sorted_together(problem_);
   // A warp has the rows of one block.
   const double idleness =
       problem_.blocks ? problem_.pairs(leaf) / std::max(1.0, problem_.pairs()) : 1;
+  const double share = affordable(skipping) / idleness;
   double needed = 1;
-  while (needed > least_tried &&
-         idleness * plan::expected_share(skipping, sorted, needed, leaf) > affordable)
+  while (needed > least_tried && plan::expected_share(skipping, sorted, needed, leaf) > share)
     needed *= 0.9;
   return needed > least_tried ? needed : -1;
+}
+
+std::optional<double> SkippingCosts::most_visited(const ir::SkippingProgram& skipping) const {
+  // The trial reduces too few columns for a longer list, and knows no ranges.
+  constexpr int64_t longest_list = 32;
+  if (problem_.blocks || skipping.selected > longest_list ||
+      sorting_seconds_ >= most_wasted * dense_seconds_ ||
+      (skipping.selected > 0 && has_tight_bounds(spec_, skipping)))
+    return std::nullopt;
+  return affordable(skipping);
+}
+
+int64_t rows_of_a_warp(const ir::SkippingProgram& skipping, const plan::Problem& problem,
+                       const plan::DeviceInfo& info) {
+  constexpr int64_t warps_of_a_multiprocessor = 12;
+  int64_t rows =
+      problem.batches() * problem.rows / (warps_of_a_multiprocessor * info.multiprocessors);
+  // With more columns than this for each row, rows have no neighbours in common.
+  constexpr int64_t columns_between_rows = 256;
+  if (skipping.selected > 0) {
+    rows = std::min(rows, columns_between_rows * problem.rows / problem.columns);
+  }
+  // A long list in memory is as slow for one row as for a warp's.
+  if (skipping.selected > leaf) rows = leaf;
+  return static_cast<int64_t>(
+      std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(rows, 1, leaf))));
 }
 
 }  // namespace kernfold::cuda

@@ -18,13 +18,11 @@ class Skipping : public plan::Schedule {
 
   bool accepts(const plan::Problem& problem, const plan::DeviceInfo& info) const override {
     if (!skippable_.fits(problem)) return false;
-    const SkippingCosts costs(lowered_.program, problem, info);
+    const SkippingCosts costs(lowered_, problem, info);
     if (!skippable_.is_forced() && !(info.may_skip && costs.may_pay())) return false;
     if (skippable_.program() == nullptr || problem.batch_rank > kernel().footprint.batch_axes)
       return false;
-    const ir::SkippingProgram& skipping = kernel().skipping;
-    return skippable_.is_forced() ||
-           plan::selected_share(skipping, problem) <= costs.most_needed(skipping);
+    return skippable_.is_forced() || costs.pays(kernel().skipping);
   }
 
   bool sorts() const override { return true; }
@@ -35,21 +33,26 @@ class Skipping : public plan::Schedule {
   }
 
   void prepare(plan::Problem problem, const plan::Planning& planning) const override {
-    std::optional<plan::Buffer> gate;
-    if (!skippable_.is_forced() && kernel().skipping.selected == 0) {
-      // The host cannot wait for the sample, so both ways are launched. With the dense one first,
-      // a call that takes it hides the time of the other's launches.
-      const SkippingCosts costs(lowered_.program, problem, planning.info);
-      gate = add_sampling(kernel(), problem, costs.most_needed(kernel().skipping), planning);
-      dense().prepare_gated(problem, gate, planning);
-    }
-    add_skipping(kernel(), problem, gate, planning);
+    const ir::SkippingProgram& skipping = kernel().skipping;
+    const SkippingCosts costs(lowered_, problem, planning.info);
+    const std::optional<double> most_visited = costs.most_visited(skipping);
+    if (skippable_.is_forced() || (skipping.selected > 0 && !most_visited))
+      return add_skipping(kernel(), problem, {}, {}, planning);
+    // The host cannot wait for the GPU's choice, so both ways are launched. Unless a trial has the
+    // last word the dense one comes first, and a call that takes it hides the other's launches.
+    const double most_needed = skipping.selected > 0 ? 1 : costs.most_needed(skipping);
+    const plan::Buffer gate = add_sampling(kernel(), problem, most_needed, planning);
+    if (!most_visited) dense().prepare_gated(problem, gate, planning);
+    add_skipping(kernel(), problem, gate, most_visited, planning);
+    if (most_visited) dense().prepare_gated(problem, gate, planning);
   }
 
   plan::Explanation explain(const plan::Problem& problem,
                             const plan::DeviceInfo& info) const override {
-    std::string schedule = text("sorted, {0} rows against boxes of {0} columns", leaf);
-    if (kernel().skipping.selected == 0)
+    std::string schedule = text("sorted, {} row(s) against boxes of {} columns",
+                                rows_of_a_warp(kernel().skipping, problem, info), leaf);
+    if (kernel().skipping.selected == 0 ||
+        SkippingCosts(lowered_, problem, info).most_visited(kernel().skipping))
       schedule += ", where the data repays it; else " + dense().explain(problem, info).schedule;
     return {schedule, {}, kernel().skipping.program.pair_cost, kernel().code.generate().text};
   }

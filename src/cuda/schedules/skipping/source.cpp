@@ -27,6 +27,9 @@ constexpr std::string_view pieces_cuh =
 constexpr std::string_view sampling_cuh =
 #include "sampling.cuh.inc"
     ;
+constexpr std::string_view trial_cuh =
+#include "trial.cuh.inc"
+    ;
 constexpr std::string_view walking_cuh =
 #include "walking.cuh.inc"
     ;
@@ -68,15 +71,10 @@ int copies_within(double instructions, double each, double most) {
 
 }  // namespace
 
-Walkers::Walkers(const Footprint& footprint) {
+bool walks_in_shared_memory(const Footprint& footprint) {
   constexpr int64_t static_shared_bytes = 47 << 10;
-  const int64_t leaf_bytes = warp * (footprint.column_bytes + 8);
-  const int64_t with_scratch = leaf_bytes + warp * footprint.scratch_bytes;
-  shares_scratch = footprint.scratch_bytes > 0 && with_scratch <= static_shared_bytes;
-  // Warps take unequally long, and a block holds its place until the last has ended.
-  threads = shares_scratch || 2 * leaf_bytes > static_shared_bytes ? warp : 2 * warp;
-  if (const char* e = std::getenv("X_WALKERS")) threads = std::atoi(e);
-  if (std::getenv("X_NOSHARE")) shares_scratch = false;
+  return footprint.scratch_bytes > 0 &&
+         warp * (footprint.column_bytes + 8 + footprint.scratch_bytes) <= static_shared_bytes;
 }
 
 plan::Source skipping_source(const ir::SkippingProgram& skipping, const Footprint& footprint,
@@ -85,19 +83,17 @@ plan::Source skipping_source(const ir::SkippingProgram& skipping, const Footprin
   // A step's columns are all read first, into registers.
   const double most_steps =
       std::max(1.0, 128 / static_cast<double>(footprint.column_bytes * program.group));
-  const Walkers walkers(footprint);
   const std::string constants = text(
       "using Real = {};\n"
       "constexpr int COORDINATES = {}, UNROLL = {}, JUDGE_UNROLL = {}, MATTERS = {}, PROMISE = "
       "{};\n"
-      "constexpr int WALKERS = {}, SIFT_UNROLL = {};\n"
+      "constexpr int SIFT_UNROLL = {};\n"
       "constexpr bool SELECTS = {}, SIFTS = {}, KEEPS_POSITIONS = {}, SHARES_SCRATCH = {};\n",
       spelling(program.arrays[skipping.coordinates.front().row].type), skipping.coordinates.size(),
       copies_within(400, program.step_size, std::min(most_steps, 32.0 / program.group)),
       copies_within(200, skipping.judge_cost, 4), int{ir::Matters}, int{ir::Promise},
-      walkers.threads, copies_within(400, 2 + ir::cost_of(skipping.sift), 32),
-      skipping.selected > 0, !skipping.sift.empty(), footprint.keeps_positions,
-      walkers.shares_scratch);
+      copies_within(400, 2 + ir::cost_of(skipping.sift), 32), skipping.selected > 0,
+      !skipping.sift.empty(), footprint.keeps_positions, walks_in_shared_memory(footprint));
 
   Printer printer(program);
   std::string code = printer.routines(footprint);
@@ -115,12 +111,13 @@ plan::Source skipping_source(const ir::SkippingProgram& skipping, const Footprin
   code += coordinates_function(skipping, true) + coordinates_function(skipping, false);
   code += text("{}{}{}\n{}{}", boxed_function(skipping), delivery_code(), boxes_cuh,
                only_in(Image::Reduce, walking_cuh),
-               only_in(Image::Others,
-                       text("{}\n{}\n{}\n{}", sampling_cuh, pieces_cuh, keys_cuh, building_cuh)));
+               only_in(Image::Others, text("{}\n{}\n{}\n{}\n{}", sampling_cuh, trial_cuh,
+                                           pieces_cuh, keys_cuh, building_cuh)));
   return {surround(program, footprint, constants, std::move(code)),
           plan::skipping_labels(std::move(labels), "skipping"),
           {"kernfold_walk", "kernfold_merge", "kernfold_sample", "kernfold_frame", "kernfold_keys",
-           "kernfold_pack", "kernfold_enclose", "kernfold_clear_cuts", "kernfold_find_cuts"}};
+           "kernfold_pack", "kernfold_enclose", "kernfold_clear_cuts", "kernfold_find_cuts",
+           "kernfold_try"}};
 }
 
 }  // namespace kernfold::cuda

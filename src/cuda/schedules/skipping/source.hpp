@@ -16,16 +16,12 @@ enum class SkippingEntry : uint8_t {
   Pack,
   Enclose,
   ClearCuts,
-  FindCuts
+  FindCuts,
+  Try
 };
 
-/// A block of the kernel that walks the tree.
-struct Walkers {
-  explicit Walkers(const Footprint& footprint);
-
-  int threads = warp;
-  bool shares_scratch = false;  // it is in shared memory
-};
+/// Whether the kernel that walks the tree has its scratch memory there.
+bool walks_in_shared_memory(const Footprint& footprint);
 
 plan::Source skipping_source(const ir::SkippingProgram& skipping, const Footprint& footprint,
                              plan::Labels labels);

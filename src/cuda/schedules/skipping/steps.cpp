@@ -111,10 +111,9 @@ class Stage {
     const int64_t most_blocks = launcher_->grid().most_blocks;
     if (entry != SkippingEntry::Walk)
       return {function(entry), std::min(blocks, most_blocks), threads};
-    const Walkers walkers(kernel_.footprint);
     const int64_t most_walks =
-        walkers.shares_scratch ? INT32_MAX : most_blocks * threads / walkers.threads;
-    return {function(entry), std::min(blocks, most_walks), walkers.threads};
+        walks_in_shared_memory(kernel_.footprint) ? INT32_MAX : most_blocks * threads / warp;
+    return {function(entry), std::min(blocks, most_walks), warp};
   }
 
   const SkippingKernel& kernel_;
@@ -147,14 +146,14 @@ plan::Buffer add_sampling(const SkippingKernel& kernel, const plan::Problem& pro
 }
 
 void add_skipping(const SkippingKernel& kernel, const plan::Problem& problem,
-                  std::optional<plan::Buffer> gate, const plan::Planning& planning) {
+                  std::optional<plan::Buffer> gate, std::optional<double> most_visited,
+                  const plan::Planning& planning) {
   const int64_t batches = problem.batches();
+  const int64_t rows = rows_of_a_warp(kernel.skipping, problem, planning.info);
   const std::array counts{problem.rows, problem.columns};
-  const Walkers walkers(kernel.footprint);
-  const int64_t walks = batches * ceil_div(problem.rows, walkers.threads);
-  const Stage stage(kernel, problem,
-                    batches * ceil_div(std::max(counts[0], counts[1]), threads) * 2, {gate},
-                    planning);
+  const int64_t blocks = std::max(2 * ceil_div(std::max(counts[0], counts[1]), threads),
+                                  ceil_div(problem.rows, rows * threads / warp));
+  const Stage stage(kernel, problem, batches * blocks, {gate}, planning);
   Arrays arrays;
   if (const int64_t cuts = count_cuts(problem); cuts > 0) {
     const plan::Buffer memory = planning.steps.allocate(sorting_bytes(1, cuts));
@@ -183,7 +182,10 @@ void add_skipping(const SkippingKernel& kernel, const plan::Problem& problem,
     stage.add(SkippingEntry::Enclose, batches * stage.nodes_at(level + levels_of_a_launch), arrays,
               level);
   sort(0);
-  stage.add(SkippingEntry::Walk, walks, arrays);
+  constexpr int leaves_tried = 32 * threads / warp;
+  if (most_visited)
+    stage.add(SkippingEntry::Try, 1, arrays, static_cast<int64_t>(*most_visited * leaves_tried));
+  stage.add(SkippingEntry::Walk, batches * ceil_div(problem.rows, rows), arrays, rows);
   stage.launcher().finish(
       {stage.function(SkippingEntry::Merge), stage.launcher().grid().most_blocks, threads},
       planning);

@@ -19,8 +19,10 @@ struct SkippingKernel {
 plan::Buffer add_sampling(const SkippingKernel& kernel, const plan::Problem& problem,
                           double most_needed, const plan::Planning& planning);
 
-/// Adds the steps that compute the problem, unless there is a gate and that is 0.
+/// Adds the steps that compute the problem, unless there is a gate and that is 0. With
+/// `most_visited`, a trial sets it to 0 if a larger share of the leaves would be visited.
 void add_skipping(const SkippingKernel& kernel, const plan::Problem& problem,
-                  std::optional<plan::Buffer> gate, const plan::Planning& planning);
+                  std::optional<plan::Buffer> gate, std::optional<double> most_visited,
+                  const plan::Planning& planning);
 
 }  // namespace kernfold::cuda

@@ -1,5 +1,5 @@
-// A warp takes 32 sorted rows through the tree: depth first and the most promising child first, so
-// that the rows soon know what they can ignore.
+// A warp takes up to 32 sorted rows through the tree: depth first and the most promising child
+// first, so that the rows soon know what they can ignore.
 
 // Every lane reads every column, which is twice as quick from shared memory.
 struct Leaf {
@@ -40,7 +40,7 @@ DEVICE void sift_leaf(const Walker& walker, Row& row, int count) {
 // Of the sorted columns from `begin` to `end`.
 DEVICE void visit_leaf(const Walker& walker, Row& row, int begin, int end) {
   const Skipping& skipping = walker.skipping;
-  const int lane = threadIdx.x % 32;
+  const int lane = threadIdx.x;
   const i64 own = walker.batch * skipping.launch.columns + begin + min(lane, end - begin - 1);
   __syncwarp();
   walker.leaf.columns[lane] = skipping.columns[own];
@@ -52,6 +52,22 @@ DEVICE void visit_leaf(const Walker& walker, Row& row, int begin, int end) {
     reduce_leaf<GROUP * UNROLL>(walker.task, walker.parameters, row, walker.leaf.columns,
                                 walker.leaf.positions, end - begin);
   }
+}
+
+// The squared distance from the middle row to the box's furthest corner.
+DEVICE Real remoteness_of(const Walker& walker, const Row& row, const Box& box) {
+  Real at[COORDINATES], low[COORDINATES], high[COORDINATES];
+  coordinates_of(walker.parameters, row, at);
+  coordinates_of(walker.parameters, box.corners[0], low);
+  coordinates_of(walker.parameters, box.corners[1], high);
+  Real total = 0;
+#pragma unroll
+  for (int axis = 0; axis < COORDINATES; ++axis) {
+    const Real middle = __shfl_sync(~0u, at[axis], 16);
+    const Real furthest = max(fabs(low[axis] - middle), fabs(high[axis] - middle));
+    total += furthest * furthest;
+  }
+  return total == total ? total : 0;
 }
 
 // A list of siblings still to be visited has three bits for each, the next one lowest: 4 plus its
@@ -72,12 +88,25 @@ DEVICE unsigned list_children(const Walker& walker, Row& row, const Box* childre
     if (child == own && middle == middle) promise = middle;
   }
   wanted &= (2 << last) - (1 << first);
-  int rank = 0;
+  unsigned better = 0, tied = 0;
 #pragma unroll
   for (int child = 0; child < 4; ++child) {
     const Real other = __shfl_sync(~0u, promise, child);
-    rank += (wanted >> child & 1) && (other > promise || (other == promise && child < own));
+    better |= (other > promise) << child;
+    tied |= (other == promise) << child;
   }
+  tied &= wanted;
+  // Boxes overlap, and of those that hold the row the tightest has its neighbours.
+  if (SELECTS && in_any_lane(__popc(tied) > 1)) {
+    const Real remoteness = remoteness_of(walker, row, children[min(own, last)]);
+#pragma unroll
+    for (int child = 0; child < 4; ++child) {
+      const Real other = __shfl_sync(~0u, remoteness, child);
+      better |= tied & (other < remoteness) << child;
+      tied &= ~((other != remoteness) << child);
+    }
+  }
+  const int rank = __popc(wanted & (better | (tied & ((1 << own) - 1))));
   unsigned list = wanted >> own & 1 ? (4 + own) << 3 * rank : 0;
   list |= __shfl_xor_sync(~0u, list, 1);
   return list | __shfl_xor_sync(~0u, list, 2);
@@ -86,7 +115,7 @@ DEVICE unsigned list_children(const Walker& walker, Row& row, const Box* childre
 // Over the sorted columns from `begin` to `end`, of which there is one at least.
 DEVICE void walk(const Walker& walker, Row& row, int begin, int end) {
   const Launch& launch = walker.skipping.launch;
-  const int lane = threadIdx.x % 32;
+  const int lane = threadIdx.x;
   const int first_leaf = unsigned(begin) / LEAF, last_leaf = unsigned(end - 1) / LEAF;
   int level = 0;
   const Box* boxes = walker.skipping.boxes + walker.batch * walker.skipping.nodes;  // of the level
@@ -149,34 +178,36 @@ DEVICE void reduce_row(const Walker& walker, Row& row, i64 position, Span span) 
   }
 }
 
-extern "C" __global__ void __launch_bounds__(WALKERS) kernfold_walk(const Skipping skipping) {
-  __shared__ Leaf leaves[WALKERS / 32];
-  __shared__ i64 shared_scratch[SHARES_SCRATCH ? WALKERS * SCRATCH_BYTES / 8 : 1];
+// A block is one warp, since warps take unequally long and a block holds its place until it ends.
+// It has `argument` rows.
+extern "C" __global__ void __launch_bounds__(32) kernfold_walk(const Skipping skipping) {
+  __shared__ Leaf leaf;
+  __shared__ i64 shared_scratch[SHARES_SCRATCH ? 32 * SCRATCH_BYTES / 8 : 1];
   const Launch& launch = skipping.launch;
   if (is_shut(launch)) return;
-  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-  const i64 tiles = (launch.rows + WALKERS - 1) / WALKERS;
+  const int lane = threadIdx.x;
+  const i64 tiles = (launch.rows + skipping.argument - 1) / skipping.argument;
 #pragma unroll 1
   for (i64 number = launch.first_task + blockIdx.x; number < launch.tasks; number += gridDim.x) {
     const i64 batch = skipping.batches == 1 ? 0 : number / tiles;
-    const i64 place = (number - batch * tiles) * WALKERS + threadIdx.x;
+    const i64 place = (number - batch * tiles) * skipping.argument + lane;
     Task task = make_task(launch, batch);
-    if (SHARES_SCRATCH)
-      task.scratch = reinterpret_cast<char*>(shared_scratch) + warp * 32 * SCRATCH_BYTES;
+    if (SHARES_SCRATCH) task.scratch = reinterpret_cast<char*>(shared_scratch);
     Parameters parameters;
     hoist_parameters(task, parameters);
 
     const int own = skipping.sides[0].order[batch * launch.rows + min(place, launch.rows - 1)];
     // Rows of several blocks of ranges go in turns. The other lanes repeat the turn's first row.
 #pragma unroll 1
-    for (unsigned waiting = __ballot_sync(~0u, place < launch.rows); waiting != 0;) {
+    for (unsigned waiting = __ballot_sync(~0u, lane < skipping.argument && place < launch.rows);
+         waiting != 0;) {
       const int leader = __shfl_sync(~0u, own, __ffs(waiting) - 1);
       const Span span = span_of(skipping, leader), own_span = span_of(skipping, own);
       const bool goes =
           (waiting >> lane & 1) && own_span.first == span.first && own_span.end == span.end;
       waiting &= ~__ballot_sync(~0u, goes);
       Row row;
-      reduce_row({skipping, task, parameters, batch, leaves[warp]}, row, goes ? own : leader, span);
+      reduce_row({skipping, task, parameters, batch, leaf}, row, goes ? own : leader, span);
       if (goes) deliver(task, row);
     }
   }
