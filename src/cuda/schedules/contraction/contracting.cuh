@@ -38,7 +38,7 @@ DEVICE void clear_products(const Formula& formula, const Tile& tile, Products& p
 // COUNT of the thread's columns, from its column number `own`.
 template <int COUNT>
 DEVICE void update_columns(const Formula& formula, const Tile& tile, int own,
-                           const Real (&products)[INNERS_OR_ONE][PAIRS], Weights& weights) {
+                           const Real (&products)[INNERS_OR_ONE][PAIRS], Weights& weights, unsigned rows = 3) {
   Column columns[COUNT];
   i64 positions[COUNT];
 #pragma unroll
@@ -49,6 +49,7 @@ DEVICE void update_columns(const Formula& formula, const Tile& tile, int own,
   }
 #pragma unroll
   for (int r = 0; r < 2; ++r) {
+    if ((rows >> r & 1) == 0) continue;
     Operands operands;
 #pragma unroll
     for (int k = 0; k < COUNT * INNERS; ++k)
@@ -67,7 +68,7 @@ DEVICE void update_columns(const Formula& formula, const Tile& tile, int own,
 
 DEVICE void update_tile(const Formula& formula, const Tile& tile, const Products& products,
                         Weights& weights) {
-  if (UNROLLS_TILE && tile.cursor.count() == COLUMNS) {
+  if (UNROLLS_TILE && tile.cursor.is_whole(tile.task.launch, tile.rows[0])) {
 #pragma unroll
     for (int own = 0; own < COLUMNS / 4; own += GROUP)
       update_columns<GROUP>(formula, tile, own, products.of, weights);
@@ -79,15 +80,13 @@ DEVICE void update_tile(const Formula& formula, const Tile& tile, const Products
 #pragma unroll
   for (int k = 0; k < INNERS * PAIRS; ++k)
     products_in_memory[k / PAIRS][k % PAIRS] = products.of[k / PAIRS][k % PAIRS];
-  const int first = tile.cursor.column % unsigned(COLUMNS);
-  const int count = tile.cursor.count();
 #pragma unroll 1
   for (int own = 0; own < COLUMNS / 4; ++own) {
-    if (unsigned(column_of_pair(pair_at(0, own)) - first) < count) {
-      update_columns<1>(formula, tile, own, products_in_memory, in_memory);
-    } else if (OUTERS > 0) {
+    const unsigned rows = tile.cursor.meeting(tile.task.launch, tile.rows, own);
+    if (OUTERS > 0 && rows != 3) {
       in_memory.of[0][pair_at(0, own)] = in_memory.of[0][pair_at(1, own)] = SHIFTS ? -INFINITE : 0;
     }
+    if (rows != 0) update_columns<1>(formula, tile, own, products_in_memory, in_memory, rows);
   }
   __syncwarp();
 #pragma unroll

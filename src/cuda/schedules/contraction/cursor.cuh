@@ -48,4 +48,31 @@ struct Cursor {
     }
     return mask;
   }
+
+  // Whether all the pairs of the tile count, for every row of the task.
+  DEVICE bool is_whole(const Launch& launch, int row) const {
+    return count() == COLUMNS &&
+           (launch.outlines == nullptr || are_common(launch, row, column, column + COLUMNS - 1));
+  }
+
+  // A bit for each of this thread's rows that meets its column number `own`.
+  DEVICE unsigned meeting(const Launch& launch, const int (&rows)[2], int own) const {
+    const int in_tile = column_of_pair(pair_at(0, own));
+    if (unsigned(in_tile - column % unsigned(COLUMNS)) >= count()) return 0;
+    if (launch.outlines == nullptr) return 3;
+    const unsigned word = rows_meeting(launch, rows[0], tile() * COLUMNS + in_tile);
+    return (word >> (rows[0] & 31) & 1) + 2 * (word >> (rows[1] & 31) & 1);
+  }
+
+  // Those of `covered` whose row meets their column.
+  DEVICE Mask counted(const Launch& launch, const int (&rows)[2]) const {
+    if (is_whole(launch, rows[0])) return ~Mask(0);
+    Mask mask = 0;
+#pragma unroll 1
+    for (int own = 0; own < COLUMNS / 4; ++own) {
+      const unsigned met = meeting(launch, rows, own);
+      mask |= Mask(met & 1) << pair_at(0, own) | Mask(met >> 1) << pair_at(1, own);
+    }
+    return mask;
+  }
 };

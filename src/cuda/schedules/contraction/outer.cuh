@@ -262,8 +262,7 @@ DEVICE void contract_outer(const Tile& tile, const Slice& slice, const Products&
                            sums.slack);
     }
   }
-  if (!slice.is_multiplied())
-    direct = tile.cursor.count() < COLUMNS ? tile.cursor.covered() : ~Mask(0);
+  if (!slice.is_multiplied()) direct = tile.cursor.counted(tile.task.launch, tile.rows);
   if (in_any_lane(direct != 0)) add_directly(tile, slice, weights, direct, sums);
   if constexpr (MULTIPLIES) {
     if (!slice.is_multiplied()) return;

@@ -9,6 +9,7 @@
 #include "cuda/launch/duration.hpp"
 #include "cuda/schedules/tiled/model.hpp"
 #include "kernfold/error.hpp"
+#include "plan/joining.hpp"
 
 namespace kernfold::cuda {
 namespace {
@@ -48,6 +49,7 @@ class Tiled : public GatedSchedule {
           "the arguments to one batch shape",
           kernel_.program.inputs.size(), problem.batch_rank, footprint_.batch_axes));
     }
+    problem = plan::joined(std::move(problem), {.rows_together = warp, .uncommon_column = 2});
     const TiledChoice choice = choose(problem, planning.info);
     const Grid& grid = choice.grid;
     const plan::Module& module = planning.load(codes_[choice.variant]);

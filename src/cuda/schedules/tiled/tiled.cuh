@@ -99,6 +99,25 @@ DEVICE void reduce_tile(const Pairs& pairs, Experience& experience, bool columns
   for (Row& row : pairs.rows) close_tile(pairs.task, row);
 }
 
+// A tile of a joined block, which not all rows meet. Each lane looks up one column for the warp.
+DEVICE void reduce_uncommon(const Pairs& pairs, const RowBlock& block, i64 position, int count) {
+  const Launch& launch = pairs.task.launch;
+  const int lane = threadIdx.x % 32;
+  Row& row = pairs.rows[0];
+  Guard<false> safe;
+  unsigned found = 0;
+#pragma unroll 1
+  for (int k = 0; k < count; ++k) {
+    if (k % 32 == 0) {
+      found = rows_meeting(launch, row.position,
+                           column_at(launch, block, position + min(k + lane, count - 1)));
+    }
+    if (__shfl_sync(~0u, found, k % 32) >> lane & 1)
+      update(pairs.task, safe, pairs.parameters, row, pairs.tile + k, pairs.positions + k);
+  }
+  close_tile(pairs.task, row);
+}
+
 // Returns whether some column fails its guard.
 DEVICE bool load_tile(const Task& task, const Parameters& parameters, const RowBlock& block,
                       i64 position, int count, Column* tile, i64* positions) {
@@ -166,8 +185,15 @@ extern "C" __global__ void __launch_bounds__(128) kernfold_reduce(const Launch l
         const int count = int(min(launch.tile_columns, end - position));
         if (done == 0)
           columns_fail = load_tile(task, parameters, block, position, count, tile, positions);
-        if (done + warp_begin < run_rows)
-          reduce_tile({task, parameters, rows, tile, positions}, experience, columns_fail, count);
+        if (done + warp_begin >= run_rows) continue;
+        const Pairs pairs{task, parameters, rows, tile, positions};
+        if (ROWS == 1 && launch.outlines != nullptr &&
+            !are_common(launch, block.row_begin, column_at(launch, block, position),
+                        column_at(launch, block, position + count - 1))) {
+          reduce_uncommon(pairs, block, position, count);
+        } else {
+          reduce_tile(pairs, experience, columns_fail, count);
+        }
       }
 
       const i64 first_place =
