@@ -37,9 +37,9 @@ def relative(ours: Tensor, peer: Tensor) -> float:
     return float((ours.double() - peer.double()).norm() / peer.double().norm())
 
 
-def radius(count: int, device: str, r: float = 0.02) -> Case:
+def radius(count: int, device: str, points: data.Points = data.cube, r: float = 0.02) -> Case:
     """The peer lists each pair once and in no order, on one thread of the host."""
-    x = data.cube(count, 3).to(device)
+    x = points(count, 3).to(device)
     on_host = x.cpu().numpy()
 
     def tree() -> Tensor:
@@ -54,8 +54,8 @@ def radius(count: int, device: str, r: float = 0.02) -> Case:
     )
 
 
-def histogram256(count: int, device: str) -> Case:
-    x, y = data.cube(count, 3).to(device), data.cube(count, 3).to(device)
+def histogram256(count: int, device: str, points: data.Points = data.cube) -> Case:
+    x, y = points(count, 3).to(device), points(count, 3).to(device)
     edges = torch.linspace(0, 2, 257, device=device)
     rows = (2**27 if device == "cuda" else 2**21) // count + 1
 
@@ -68,14 +68,16 @@ def histogram256(count: int, device: str) -> Case:
     )
 
 
-def attention(count: int, device: str, is_causal: bool) -> Case:
+def attention(count: int, device: str, mask: str | None) -> Case:
     q, k, v = torch.randn(3, count, 64, device=device)
+    ranges = kernfold.ranges_from_band(count, count, count, 0) if mask == "ranges" else None
+    is_causal = mask is not None
 
     def ours() -> Tensor:
         scores = (Vi(q) | Vj(k)) / 8
-        if is_causal:
+        if mask == "positions":
             scores = kernfold.where(scores.column_index() <= scores.row_index(), scores, -np.inf)
-        return scores.sumsoftmaxweight(Vj(v), axis=1)
+        return scores.sumsoftmaxweight(Vj(v), axis=1, ranges=ranges)
 
     def fused() -> Tensor:
         heads = q[None, None], k[None, None], v[None, None]
@@ -87,9 +89,12 @@ def attention(count: int, device: str, is_causal: bool) -> Case:
 # Each has its number of points on the CPU, and on a GPU.
 CASES: dict[str, tuple[Callable[[int, str], Case], int, int]] = {
     "radius": (radius, 200_000, 1_000_000),
+    "radius-blobs": (partial(radius, points=data.blobs), 100_000, 500_000),
     "histogram256": (histogram256, 10_000, 100_000),
-    "causal-index": (partial(attention, is_causal=True), 8_000, 32_000),
-    "unmasked": (partial(attention, is_causal=False), 8_000, 32_000),
+    "histogram256-colours": (partial(histogram256, points=data.colours), 10_000, 100_000),
+    "causal-index": (partial(attention, mask="positions"), 8_000, 32_000),
+    "causal-band": (partial(attention, mask="ranges"), 8_000, 32_000),
+    "unmasked": (partial(attention, mask=None), 8_000, 32_000),
 }
 
 

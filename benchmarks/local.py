@@ -70,7 +70,7 @@ def neighbours(
     routine = kernfold.Genred("SqDist(x,y)", xy(dim), "KMin" if grad else "ArgKMin", 1, opt_arg=k)
 
     def error(result: Tensor) -> float:
-        found = result[..., 0] if grad and result.ndim == 3 else result
+        found = result
         if not grad:
             found = (x[:, None].double() - y[result.view(count, k)].double()).square().sum(-1)
         return relative_error(

@@ -81,8 +81,7 @@ def ranges_from_batch(batch_i: Any, batch_j: Any = None) -> Ranges:
 def ranges_from_band(rows: int, columns: int, lower: int, upper: int, block: int = 1) -> Ranges:
     """A banded mask: i meets j where ``-lower <= j - i <= upper``.
 
-    With `block` above 1 the band grows to whole tiles of that side. Rows of one tile share
-    their loads, so use tiles where the formula is negligible, or masks itself, outside the band.
+    With `block` above 1 the band grows to whole tiles of that side.
     """
     given = {"rows": rows, "columns": columns, "lower": lower, "upper": upper, "block": block}
     rows, columns, lower, upper, block = (as_integer(given[name], name) for name in given)

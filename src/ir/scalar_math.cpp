@@ -170,8 +170,12 @@ Scalar remainder_within(Scalar x, Scalar period, Scalar start, Scalar last) {
     return apply(Fn::Floor, std::array{y * (one / period) + x.like(0.5)}, false);
   };
   const auto nearest_to_zero = [&](Scalar y) { return y - period * periods(y); };
-  // Both remainders are exact. The second takes out what rounding a large quotient left in.
-  const Scalar rest = nearest_to_zero(nearest_to_zero(x));
+  // Both remainders are exact. The second takes out what rounding a large quotient left in, which
+  // is so few periods that a sum can round them, where a floor would take a GPU's slowest unit.
+  const Scalar first = nearest_to_zero(x);
+  const Scalar rounder = x.like(x.type() == Type::Float32 ? 0x1.8p23 : 0x1.8p52);
+  const Scalar rest =
+      first - period * (operation(Code::Fma, first, one / period, rounder) - rounder);
   const Scalar least = nearest_to_zero(start);
   const Scalar count = periods(start);
   const Scalar result =

@@ -14,7 +14,9 @@ int64_t Stretch::count(int64_t first_row, int64_t end_row) const {
 
 const Stretch& Blocks::stretch_at(int64_t row, int64_t column) const {
   const Outline& outline = outlines[row / joined_rows];
-  return *std::ranges::upper_bound(&stretches[outline.first_stretch], stretches.data() + outline.end_stretch, column, {}, &Stretch::end);
+  return *std::ranges::upper_bound(&stretches[outline.first_stretch],
+                                   stretches.data() + outline.end_stretch, column, {},
+                                   &Stretch::end);
 }
 
 double Blocks::pairs(int64_t row_multiple) const {

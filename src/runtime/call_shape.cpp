@@ -176,17 +176,17 @@ void CallShape::find_dtype_and_device(const std::vector<ArrayView>& arguments,
 
 void CallShape::require_element(const Slot& slot, const ArrayView& view,
                                 const std::string* first_real) const {
-  const std::string got = text("{}; convert it", name_of(view.dtype));
+  const auto got = [&] { return text("{}; convert it", name_of(view.dtype)); };
   if (slot.kind != formulas::Kind::Real && slot.use != formulas::Use::SavedIndex) {
     if (view.is_numbers() && !view.integer)
       fail(slot.name, "one integer, or an array of them", "real numbers");
-    if (is_floating(view.dtype)) fail(slot.name, "integers or booleans", got);
+    if (is_floating(view.dtype)) fail(slot.name, "integers or booleans", got());
     return;
   }
   const DType wanted = dtype_of_element(slot.element, dtype);
   if (view.is_numbers() || view.dtype == wanted) return;
-  if (first_real == nullptr) fail(slot.name, "float32, float64, float16 or bfloat16", got);
-  fail(slot.name, text("{}, like '{}'", name_of(wanted), *first_real), got);
+  if (first_real == nullptr) fail(slot.name, "float32, float64, float16 or bfloat16", got());
+  fail(slot.name, text("{}, like '{}'", name_of(wanted), *first_real), got());
 }
 
 void CallShape::agree_on_rows(Category category, int64_t size, const std::string& name) {

@@ -1,6 +1,7 @@
 #include "cpu/launch/worker.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <numeric>
 #include <utility>
@@ -205,7 +206,9 @@ void Worker::find_columns(const Task& task, int64_t position, std::span<int64_t>
   }
 }
 
-const plan::Stretch& Worker::cut_to_stretch(const Task& task, std::span<int64_t>& columns) const {
+const plan::Stretch& Worker::cut_to_stretch(const Task& task, int64_t position,
+                                            std::span<int64_t>& columns) const {
+  find_columns(task, position, columns.first(1));
   const plan::Stretch& stretch = problem_.blocks->stretch_at(task.block.row_begin, columns.front());
   columns = columns.first(std::min<size_t>(columns.size(), stretch.end - columns.front()));
   return stretch;
@@ -214,14 +217,18 @@ const plan::Stretch& Worker::cut_to_stretch(const Task& task, std::span<int64_t>
 void Worker::set_aside(const Task& task, const plan::Stretch& stretch, bool brings_back) const {
   const int64_t distance = blocking_.chunks * layout_.bytes(Scope::Row);
   for (int64_t c = 0; c < task.chunks; ++c) {
-    const int64_t first = task.block.row_begin + c * layout_.lanes;
-    const int64_t count = std::min<int64_t>(layout_.lanes, task.block.row_end - first);
-    for (int64_t begin = 0, end = 0; begin < count; begin = ++end) {
-      while (end < count && !stretch.meets(first + end)) ++end;
-      if (begin == end) continue;
+    // A chunk starts at a multiple of its lanes, which divide 64.
+    const int64_t first = (task.block.row_begin + c * layout_.lanes) % plan::joined_rows;
+    const auto words = std::bit_cast<std::array<uint64_t, 2>>(stretch.rows);
+    uint64_t absent = ~words[first / 64] >> first % 64 & ~uint64_t{0} >> (64 - layout_.lanes);
+    while (absent != 0) {
+      const int begin = std::countr_zero(absent);
+      const int count = std::countr_one(absent >> begin);
+      absent &= absent + (uint64_t{1} << begin);
       for_each_plane(chunk(c), [&](const std::byte* /*plane*/, std::byte* lanes, int64_t size) {
         std::byte* const own = lanes + begin * size;
-        std::memcpy(brings_back ? own : own + distance, brings_back ? own + distance : own, (end - begin) * size);
+        std::memcpy(brings_back ? own : own + distance, brings_back ? own + distance : own,
+                    count * size);
       });
     }
   }

@@ -24,7 +24,7 @@ struct Blocking {
   int64_t tile_columns = 1;
   /// A tile's last column is repeated up to a multiple of this.
   int64_t column_multiple = 1;
-  int64_t spare_bytes = 0;  // of each worker, for the schedule's own use
+  int64_t spare_bytes = 0;     // of each worker, for the schedule's own use
   bool copies_chunks = false;  // as joined blocks need
 
   int64_t region_bytes(const Layout& layout) const;
@@ -65,8 +65,8 @@ class Worker {
 
   /// Enters the task's batch, and loads its rows with empty states.
   void start(const Task& task);
-  /// Loads the task's tiles in turn, while visit(position, count, padded count) is true. With joined
-  /// blocks, what a visit does to the states of rows that do not meet its tile is undone.
+  /// Loads the task's tiles in turn, while visit(position, count, padded count) is true. With
+  /// joined blocks, what a visit does to the states of rows that do not meet its tile is undone.
   template <typename Visit>
   void for_each_tile(const Task& task, Visit visit) const;
   /// Writes the results, or the states of a part.
@@ -111,7 +111,8 @@ class Worker {
 
  private:
   /// Shortens a tile of a joined block to the stretch that it starts in.
-  const plan::Stretch& cut_to_stretch(const Task& task, std::span<int64_t>& columns) const;
+  const plan::Stretch& cut_to_stretch(const Task& task, int64_t position,
+                                      std::span<int64_t>& columns) const;
   /// Copies the states of the task's rows that do not meet a stretch, or brings them back.
   void set_aside(const Task& task, const plan::Stretch& stretch, bool brings_back) const;
   std::byte* bytes_at(int array, int64_t number) const;
@@ -145,13 +146,11 @@ void Worker::for_each_tile(const Task& task, Visit visit) const {
   std::array<int64_t, plan::most_tile_columns> memory;
   for (int64_t at = task.begin; at < task.end && proceed();) {
     std::span columns = std::span(memory).first(std::min(blocking_.tile_columns, task.end - at));
-    find_columns(task, at, columns);
-    const plan::Stretch* const stretch = blocking_.copies_chunks ? &cut_to_stretch(task, columns) : nullptr;
+    const plan::Stretch* const stretch =
+        blocking_.copies_chunks ? &cut_to_stretch(task, at, columns) : nullptr;
     const int64_t position = std::exchange(at, at + std::ssize(columns));
-    if (stretch != nullptr) {
-      if (stretch->count(task.block.row_begin, task.block.row_end) == 0) continue;
-      set_aside(task, *stretch, false);
-    }
+    find_columns(task, position, columns);
+    if (stretch != nullptr) set_aside(task, *stretch, false);
     if (!visit(position, std::ssize(columns), load_tile(columns))) return;
     if (stretch != nullptr) set_aside(task, *stretch, true);
   }

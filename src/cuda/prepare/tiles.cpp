@@ -30,13 +30,19 @@ TileList uploaded_tiles(const plan::Problem& problem, int64_t rows_per_tile, Gpu
         const std::vector<plan::RowBlock> tiles = blocks.tiles(problem.rows, rows_per_tile);
         const auto bytes_of = [](const auto& list) { return std::as_bytes(std::span(list)); };
         const std::shared_ptr<const Table> table(
-            new Table(gpu, {bytes_of(tiles), bytes_of(blocks.intervals), bytes_of(blocks.outlines), bytes_of(blocks.stretches)}));
+            new Table(gpu, {bytes_of(tiles), bytes_of(blocks.intervals), bytes_of(blocks.outlines),
+                            bytes_of(blocks.stretches)}));
         int64_t offset = 0;
         const auto next = [&](const auto& list) {
           const int64_t own = std::exchange(offset, offset + std::ssize(bytes_of(list)));
           return list.empty() ? Location{} : Location{.table = table, .offset = own};
         };
-        return std::make_shared<TileList>(TileList{next(tiles), next(blocks.intervals), std::ssize(tiles), {}, next(blocks.outlines), next(blocks.stretches)});
+        return std::make_shared<TileList>(TileList{next(tiles),
+                                                   next(blocks.intervals),
+                                                   std::ssize(tiles),
+                                                   {},
+                                                   next(blocks.outlines),
+                                                   next(blocks.stretches)});
       }));
 }
 

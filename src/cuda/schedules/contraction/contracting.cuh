@@ -38,7 +38,8 @@ DEVICE void clear_products(const Formula& formula, const Tile& tile, Products& p
 // COUNT of the thread's columns, from its column number `own`.
 template <int COUNT>
 DEVICE void update_columns(const Formula& formula, const Tile& tile, int own,
-                           const Real (&products)[INNERS_OR_ONE][PAIRS], Weights& weights, unsigned rows = 3) {
+                           const Real (&products)[INNERS_OR_ONE][PAIRS], Weights& weights,
+                           unsigned rows = 3) {
   Column columns[COUNT];
   i64 positions[COUNT];
 #pragma unroll

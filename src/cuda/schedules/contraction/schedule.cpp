@@ -106,7 +106,8 @@ class Contraction : public plan::Schedule {
     // An outer contraction counts a task's columns, not each row's.
     const auto counts = [](const ir::Contraction& outer) { return outer.sums.count >= 0; };
     if (std::ranges::none_of(kernel_.program.outer, counts))
-      problem = plan::joined(std::move(problem), {.rows_together = tiling.rows(), .uncommon_column = 4});
+      problem =
+          plan::joined(std::move(problem), {.rows_together = tiling.rows(), .uncommon_column = 4});
     const std::vector<Loaded> loaded = load(problem, planning);
     const Grid grid = choose_grid(kernel_, problem, planning.info.multiprocessors, overrides_);
     const int64_t each_to_merge = kernel_.footprint.scratch_bytes * merge_threads;

@@ -46,7 +46,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) kernfold_try(const Skippin
                      count);
 
   int own = 0;
-#pragma unroll 1
+#pragma unroll JUDGE_UNROLL
   for (int k = 0; k < TRIED_LEAVES; ++k) {
     const i64 leaf = scattered(warp * TRIED_LEAVES + k, nodes_at(launch, 0), 0xc13fa9a9);
     own += in_any_lane(verdict_on(boxes[leaf]).weights[MATTERS] != 0);

@@ -54,8 +54,8 @@ DEVICE void visit_leaf(const Walker& walker, Row& row, int begin, int end) {
   }
 }
 
-// The squared distance from the middle row to the box's furthest corner.
-DEVICE Real remoteness_of(const Walker& walker, const Row& row, const Box& box) {
+// The squared distance from the leading row to the box's furthest corner.
+DEVICE Real remoteness_of(const Walker& walker, const Row& row, const Box& box, int leader) {
   Real at[COORDINATES], low[COORDINATES], high[COORDINATES];
   coordinates_of(walker.parameters, row, at);
   coordinates_of(walker.parameters, box.corners[0], low);
@@ -63,8 +63,8 @@ DEVICE Real remoteness_of(const Walker& walker, const Row& row, const Box& box) 
   Real total = 0;
 #pragma unroll
   for (int axis = 0; axis < COORDINATES; ++axis) {
-    const Real middle = __shfl_sync(~0u, at[axis], 16);
-    const Real furthest = max(fabs(low[axis] - middle), fabs(high[axis] - middle));
+    const Real own = __shfl_sync(~0u, at[axis], leader);
+    const Real furthest = max(fabs(low[axis] - own), fabs(high[axis] - own));
     total += furthest * furthest;
   }
   return total == total ? total : 0;
@@ -73,7 +73,7 @@ DEVICE Real remoteness_of(const Walker& walker, const Row& row, const Box& box) 
 // A list of siblings still to be visited has three bits for each, the next one lowest: 4 plus its
 // number. Lane `level` keeps that level's list, so the walk needs no stack.
 DEVICE unsigned list_children(const Walker& walker, Row& row, const Box* children, int first,
-                              int last) {
+                              int last, int leader) {
   const int own = threadIdx.x % 4;
   unsigned wanted = 0;
   Real promise = 0;
@@ -83,9 +83,8 @@ DEVICE unsigned list_children(const Walker& walker, Row& row, const Box* childre
     Verdict verdict;
     judge(walker.task, walker.parameters, row, box.corners, box.positions, verdict);
     if (in_any_lane(verdict.weights[MATTERS] != 0)) wanted |= 1 << child;
-    // One row speaks for all, since an outlier would dominate any total.
-    const Real middle = __shfl_sync(~0u, verdict.weights[PROMISE], 16);
-    if (child == own && middle == middle) promise = middle;
+    const Real found = __shfl_sync(~0u, verdict.weights[PROMISE], leader);
+    if (child == own && found == found) promise = found;
   }
   wanted &= (2 << last) - (1 << first);
   unsigned better = 0, tied = 0;
@@ -98,7 +97,7 @@ DEVICE unsigned list_children(const Walker& walker, Row& row, const Box* childre
   tied &= wanted;
   // Boxes overlap, and of those that hold the row the tightest has its neighbours.
   if (SELECTS && in_any_lane(__popc(tied) > 1)) {
-    const Real remoteness = remoteness_of(walker, row, children[min(own, last)]);
+    const Real remoteness = remoteness_of(walker, row, children[min(own, last)], leader);
 #pragma unroll
     for (int child = 0; child < 4; ++child) {
       const Real other = __shfl_sync(~0u, remoteness, child);
@@ -127,6 +126,9 @@ DEVICE void walk(const Walker& walker, Row& row, int begin, int end) {
   // hardly moves after its first leaf.
   unsigned stale = 0;
   bool has_begun = false;
+  // One row's promises order the boxes, since an outlier would dominate any total. It is the middle
+  // one, until a box is entered for the sake of others.
+  int leader = 16;
   while (true) {
     const unsigned list = __shfl_sync(~0u, pending, level);
     if (list == 0) {
@@ -141,7 +143,9 @@ DEVICE void walk(const Walker& walker, Row& row, int begin, int end) {
       const Box box = boxes[node];
       Verdict verdict;
       judge(walker.task, walker.parameters, row, box.corners, box.positions, verdict);
-      if (!in_any_lane(verdict.weights[MATTERS] != 0)) continue;
+      const unsigned wanting = __ballot_sync(~0u, verdict.weights[MATTERS] != 0);
+      if (wanting == 0) continue;
+      if ((wanting >> leader & 1) == 0) leader = __ffs(wanting) - 1;
     }
     if (level == 0) {
       visit_leaf(walker, row, max(begin, node * LEAF), node == last_leaf ? end : (node + 1) * LEAF);
@@ -153,7 +157,7 @@ DEVICE void walk(const Walker& walker, Row& row, int begin, int end) {
     parent = node;
     const unsigned children =
         list_children(walker, row, boxes + 4 * node, max(0, (first_leaf >> 2 * level) - 4 * node),
-                      min(3, (last_leaf >> 2 * level) - 4 * node));
+                      min(3, (last_leaf >> 2 * level) - 4 * node), leader);
     if (lane == level) pending = children;
     stale &= ~(1u << level);
   }
@@ -201,13 +205,13 @@ extern "C" __global__ void __launch_bounds__(32) kernfold_walk(const Skipping sk
 #pragma unroll 1
     for (unsigned waiting = __ballot_sync(~0u, lane < skipping.argument && place < launch.rows);
          waiting != 0;) {
-      const int leader = __shfl_sync(~0u, own, __ffs(waiting) - 1);
-      const Span span = span_of(skipping, leader), own_span = span_of(skipping, own);
+      const int first = __shfl_sync(~0u, own, __ffs(waiting) - 1);
+      const Span span = span_of(skipping, first), own_span = span_of(skipping, own);
       const bool goes =
           (waiting >> lane & 1) && own_span.first == span.first && own_span.end == span.end;
       waiting &= ~__ballot_sync(~0u, goes);
       Row row;
-      reduce_row({skipping, task, parameters, batch, leaf}, row, goes ? own : leader, span);
+      reduce_row({skipping, task, parameters, batch, leaf}, row, goes ? own : first, span);
       if (goes) deliver(task, row);
     }
   }

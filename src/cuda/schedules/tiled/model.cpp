@@ -150,7 +150,8 @@ TiledChoice choose_tiles(const ir::Program& program, const Footprint& footprint,
   const bool many = forced.many_rows_per_thread.value_or(
       time_with(variants.back().rows_per_thread) < time_with(1));
   // Only one row a thread can leave pairs out, which keeps that test from the other's loop.
-  choice.variant = many && !(problem.blocks && problem.blocks->is_joined()) ? variants.size() - 1 : 0;
+  choice.variant =
+      many && !(problem.blocks && problem.blocks->is_joined()) ? variants.size() - 1 : 0;
   const int64_t rows_per_warp = int64_t{warp} * variants[choice.variant].rows_per_thread;
   const int64_t blocks = problem.blocks ? std::ssize(problem.blocks->blocks) : 1;
   const int64_t warps = ceil_div(problem.rows / std::max<int64_t>(1, blocks), rows_per_warp);
