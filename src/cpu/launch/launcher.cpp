@@ -50,7 +50,6 @@ class Launcher::Interruption {
 plan::Problem with_blocks_joined(plan::Problem problem, const Layout& layout) {
   // A stretch is a tile of its own, which is padded, and whose states are copied.
   constexpr double columns_of_a_stretch = 16;
-  if (plan::joined_rows % layout.lanes != 0) return problem;
   return plan::joined(std::move(problem), {layout.lanes, columns_of_a_stretch});
 }
 
