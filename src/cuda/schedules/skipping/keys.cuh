@@ -68,15 +68,16 @@ extern "C" __global__ void __launch_bounds__(THREADS) kernfold_frame(const Skipp
 // curve joins the next. The bits, interleaved, are then the Gray code of the place.
 DEVICE u64 hilbert_key(unsigned (&cell)[COORDINATES]) {
   u64 key = 0;
-#pragma unroll 1
-  for (unsigned bit = 1u << (BITS - 1); bit > 0; bit /= 2) {
+#pragma unroll
+  for (int level = BITS - 1; level >= 0; --level) {
+    const unsigned bit = 1u << level;
 #pragma unroll
     for (int axis = 0; axis < COORDINATES; ++axis) {
       const bool is_upper = (cell[axis] & bit) != 0;
       const unsigned exchanged = is_upper ? 0 : (cell[0] ^ cell[axis]) & (bit - 1);
       cell[0] ^= is_upper ? bit - 1 : exchanged;
       cell[axis] ^= exchanged;
-      key = 2 * key + is_upper;
+      key |= u64(is_upper) << (level * COORDINATES + COORDINATES - 1 - axis);
     }
   }
 #pragma unroll
