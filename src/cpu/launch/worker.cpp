@@ -1,6 +1,7 @@
 #include "cpu/launch/worker.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <numeric>
 #include <utility>
@@ -18,11 +19,15 @@ using ir::Scope;
 // A merge needs one chunk for the result and one for the part that comes in.
 constexpr int64_t chunks_to_merge = 2;
 
+int64_t chunks_held(const Blocking& blocking) {
+  return std::max(blocking.chunks * (blocking.copies_chunks ? 2 : 1), chunks_to_merge);
+}
+
 }  // namespace
 
 int64_t Blocking::region_bytes(const Layout& layout) const {
   return layout.bytes(Scope::Parameters) + layout.bytes(Scope::Local) +
-         std::max(chunks, chunks_to_merge) * layout.bytes(Scope::Row) +
+         chunks_held(*this) * layout.bytes(Scope::Row) +
          round_up(round_up(tile_columns, column_multiple) * layout.bytes(Scope::Column), 64);
 }
 
@@ -40,7 +45,7 @@ Worker::Worker(const Work& work, const plan::Bindings& bindings, std::byte* memo
       parameters_(spare_ + round_up(blocking_.spare_bytes, 64)),
       local_(parameters_ + layout_.bytes(Scope::Parameters)),
       rows_(local_ + layout_.bytes(Scope::Local)),
-      tile_(chunk(std::max(blocking_.chunks, chunks_to_merge))) {}
+      tile_(chunk(chunks_held(blocking_))) {}
 
 std::byte* Worker::bytes_at(int array, int64_t number) const {
   const std::array regions{parameters_, rows_, tile_, local_};
@@ -198,6 +203,34 @@ void Worker::find_columns(const Task& task, int64_t position, std::span<int64_t>
   for (int64_t& column : columns) {
     if (position == interval[1].position) ++interval;
     column = interval->column + position++ - interval->position;
+  }
+}
+
+const plan::Stretch& Worker::cut_to_stretch(const Task& task, int64_t position,
+                                            std::span<int64_t>& columns) const {
+  find_columns(task, position, columns.first(1));
+  const plan::Stretch& stretch = problem_.blocks->stretch_at(task.block.row_begin, columns.front());
+  columns = columns.first(std::min<size_t>(columns.size(), stretch.end - columns.front()));
+  return stretch;
+}
+
+void Worker::set_aside(const Task& task, const plan::Stretch& stretch, bool brings_back) const {
+  const int64_t distance = blocking_.chunks * layout_.bytes(Scope::Row);
+  for (int64_t c = 0; c < task.chunks; ++c) {
+    // A chunk starts at a multiple of its lanes, which divide 64.
+    const int64_t first = (task.block.row_begin + c * layout_.lanes) % plan::joined_rows;
+    const auto words = std::bit_cast<std::array<uint64_t, 2>>(stretch.rows);
+    uint64_t absent = ~words[first / 64] >> first % 64 & ~uint64_t{0} >> (64 - layout_.lanes);
+    while (absent != 0) {
+      const int begin = std::countr_zero(absent);
+      const int count = std::countr_one(absent >> begin);
+      absent &= absent + (uint64_t{1} << begin);
+      for_each_plane(chunk(c), [&](const std::byte* /*plane*/, std::byte* lanes, int64_t size) {
+        std::byte* const own = lanes + begin * size;
+        std::memcpy(brings_back ? own : own + distance, brings_back ? own + distance : own,
+                    count * size);
+      });
+    }
   }
 }
 

@@ -52,7 +52,8 @@ std::shared_ptr<Launcher> unsplit_launcher(const ir::Program& program, const Foo
                                            int64_t most_blocks, const plan::Planning& planning) {
   const int64_t block_bytes = threads * footprint.scratch_bytes;
   const int64_t affordable = block_bytes == 0 ? INT32_MAX : scratch_budget / block_bytes;
-  const Grid grid{.most_blocks = std::max<int64_t>(1, std::min(most_blocks, affordable)),
+  const Grid grid{.row_runs = 1,
+                  .most_blocks = std::max<int64_t>(1, std::min(most_blocks, affordable)),
                   .split = choose_split(program, problem, {}, 1)};
   return std::make_shared<Launcher>(program, footprint, problem, threads, grid,
                                     grid.most_blocks * block_bytes, planning);
@@ -88,6 +89,8 @@ void Launcher::write(LaunchWords& words, int64_t tasks, const plan::Bindings& bi
   }
   words.add(tiles_.tiles.in(bindings));
   words.add(tiles_.intervals.in(bindings));
+  words.add(tiles_.outlines.in(bindings));
+  words.add(tiles_.stretches.in(bindings));
   for (const Location& list : pairs_.lists) words.add(list.in(bindings));
   words.add(bindings[memory_]);
   words.add(bindings[memory_] + grid_.split.state_bytes);

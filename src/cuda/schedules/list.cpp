@@ -3,6 +3,7 @@
 #include <array>
 
 #include "cuda/schedules/contraction/schedule.hpp"
+#include "cuda/schedules/counting/schedule.hpp"
 #include "cuda/schedules/far_field/schedule.hpp"
 #include "cuda/schedules/neighbours/schedule.hpp"
 #include "cuda/schedules/picked/schedule.hpp"
@@ -15,11 +16,12 @@ namespace kernfold::cuda {
 std::span<const plan::MakeSchedule> schedules() {
   static constexpr auto list = std::to_array<plan::MakeSchedule>({
       make_picked,
-      make_far_field,
       make_skipping,
+      make_far_field,
       make_neighbours,
       make_skinny,
       make_contraction,
+      make_counting,
       make_tiled,
   });
   return list;

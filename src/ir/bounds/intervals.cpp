@@ -1,5 +1,6 @@
 #include "ir/bounds/intervals.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -28,10 +29,6 @@ Scalar plus(Scalar a, Scalar b) {
                          : operation(Code::Add, rounded(a), rounded(b));
 }
 
-Scalar lesser(Scalar a, Scalar b) {
-  return a.type() == Type::Bool ? both(a, b) : select(less(b, a), b, a);
-}
-
 Scalar greater(Scalar a, Scalar b) {
   if (a.type() == Type::Bool) return either(a, b);
   return is_real(a.type()) ? operation(Code::Larger, a, b) : select(less(a, b), b, a);
@@ -43,12 +40,6 @@ Interval checked(Interval a) {
   return a;
 }
 
-Interval sizes(const Interval& a) {
-  if (a.is_never_negative) return checked(a);
-  return {greater(greater(a.low.like(0), a.low), -a.high), greater(-a.low, a.high), a.may_be_nan(),
-          false, true};
-}
-
 /// By 32 ulp or more, which covers the errors of a function and of its bound together.
 Interval widened(Interval a) {
   const double margin = a.low.type() == Type::Float32 ? 0x1p-18 : 0x1p-47;
@@ -57,6 +48,7 @@ Interval widened(Interval a) {
   a = checked(a);
   a.low = a.is_never_negative ? shrunk(a.low) : lesser(shrunk(a.low), grown(a.low));
   a.high = a.is_never_negative ? grown(a.high) : greater(shrunk(a.high), grown(a.high));
+  if (a.gap) a.gap = shrunk(*a.gap);
   return a;
 }
 
@@ -125,6 +117,37 @@ Interval wave(Fn fn, const Interval& operand) {
                   negation(is_finite(angle.largest_size()))});
 }
 
+/// A box half a period away lies across the wrap. Its values are then at both ends of the range.
+Interval sawtooth(std::span<const Interval> operands) {
+  const Interval& a = operands[0];
+  const auto varies = [](const Interval& operand) { return operand.low != operand.high; };
+  if (std::ranges::any_of(operands.subspan(1), varies)) return Interval::wild(a.low);
+  const Scalar period = operands[1].low;
+  const Scalar start = operands[2].low;
+  const Scalar last = operands[3].low;
+  const Scalar from = evaluate(Fn::Remainder, {a.low, period, start, last});
+  const Scalar to = evaluate(Fn::Remainder, {a.high, period, start, last});
+  const Scalar width = plus(a.high, -a.low);
+  const Scalar is_short = less(width, times(period.like(0.75), period));
+  // Without fused products, the remainder of a large value is not exact.
+  const double ulps = a.low.type() == Type::Float32 ? 0x1p-21 : 0x1p-50;
+  const Scalar size = plus(greater(-a.low, a.high), plus(period, call(Fn::Abs, start)));
+  const Scalar slack =
+      select(less(width.like(0), width), times(size.like(ulps), size), size.like(0));
+  const Scalar low = plus(from, -slack);
+  const Scalar high = plus(to, slack);
+  const Scalar highest = greater(start, last);
+  const Scalar is_inside = both(less_equal(start, low), less_equal(high, highest));
+  const Scalar is_unbroken = both(both(is_short, is_inside), less_equal(from, to));
+  Interval result{
+      select(is_unbroken, low, start), select(is_unbroken, high, highest),
+      either(a.may_be_nan(), is_nan(plus(plus(low, high), plus(period, plus(start, last)))))};
+  result.gap = select(is_short, lesser(greater(low, -highest), greater(start, -high)), low.like(0));
+  for (const Interval& operand : operands.subspan(1))
+    result.is_wild = either(result.is_wild, operand.is_wild);
+  return result;
+}
+
 Interval damped(const Interval& exponent, const Interval& angle) {
   const Scalar size = monotone(Fn::Exp, std::array{exponent}, false).largest_size();
   return {-size, size, negation(both(is_finite(size), is_finite(angle.largest_size())))};
@@ -168,7 +191,20 @@ Scalar Interval::largest_size() const {
   return select(may_be_nan(), low.like(infinity), sizes(*this).high);
 }
 
-Interval operator-(const Interval& a) { return {-a.high, -a.low, a.is_wild, a.is_unchecked}; }
+Scalar lesser(Scalar a, Scalar b) {
+  return a.type() == Type::Bool ? both(a, b) : select(less(b, a), b, a);
+}
+
+Interval sizes(const Interval& a) {
+  if (a.is_never_negative) return checked(a);
+  Scalar least = greater(greater(a.low.like(0), a.low), -a.high);
+  if (a.gap) least = greater(least, *a.gap);
+  return {least, greater(-a.low, a.high), a.may_be_nan(), false, true};
+}
+
+Interval operator-(const Interval& a) {
+  return {-a.high, -a.low, a.is_wild, a.is_unchecked, false, a.gap};
+}
 
 Interval operator+(const Interval& a, const Interval& b) {
   const bool is_never_negative = a.is_never_negative && b.is_never_negative;
@@ -196,7 +232,10 @@ Interval product(const Interval& a, const std::optional<Interval>& b,
   } else {
     result = over_corners(a, *b, at);
   }
-  if (!addend) return result;
+  if (!addend) {
+    if (b && (a.gap || b->gap)) result.gap = times(sizes(a).low, sizes(*b).low);
+    return result;
+  }
   result.is_wild = either(result.is_wild, addend->is_wild);
   result.is_never_negative = result.is_never_negative && addend->is_never_negative;
   result.is_unchecked = result.is_unchecked || addend->is_unchecked || !result.is_never_negative;
@@ -209,6 +248,7 @@ Interval quotient(const Interval& a, const Interval& b) {
   });
   const Scalar zero = b.low.like(0);
   result.is_wild = either(result.is_wild, both(less_equal(b.low, zero), less_equal(zero, b.high)));
+  if (a.gap) result.gap = operation(Code::Div, sizes(a).low, sizes(b).high);
   return result;
 }
 
@@ -248,6 +288,7 @@ Interval function_of(Fn fn, std::span<const Interval> operands, bool is_approxim
     case Trend::Even: return monotone(fn, operands, rule.is_exact && !is_approximate);
     case Trend::Wave: return wave(fn, operands[0]);
     case Trend::Damped: return damped(operands[0], operands[1]);
+    case Trend::Sawtooth: return sawtooth(operands);
     case Trend::Power: return power(operands[0], operands[1]);
     case Trend::Unknown: {
       Interval result = Interval::between(like.like(rule.range.low), like.like(rule.range.high));

@@ -86,11 +86,13 @@ class Tiled : public plan::Schedule {
 
  private:
   void add_step(plan::Problem problem, plan::Gate gate, const plan::Planning& planning) const {
+    problem = with_blocks_joined(std::move(problem), layout_);
     Blocking blocking = choose_blocking(layout_, problem);
     // A short tile does not repay its guards.
     constexpr int64_t fewest_columns = 64;
-    const bool is_quick =
-        has_quick_form(kernel_.program) && problem.columns_per_row() >= fewest_columns;
+    const bool is_quick = has_quick_form(kernel_.program) &&
+                          problem.columns_per_row() >= fewest_columns &&
+                          !(problem.blocks && problem.blocks->is_joined());
     blocking.spare_bytes = is_quick ? quick_spare_bytes(layout_) : 0;
     const Launcher::Reduce reduce = is_quick ? Launcher::Reduce(reduce_quickly) : &Worker::reduce;
     const auto launcher = std::make_shared<Launcher>(

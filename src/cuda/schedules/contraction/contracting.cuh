@@ -49,7 +49,7 @@ DEVICE void clear_products(const Formula& formula, const Tile& tile, Products& p
 template <int COUNT, bool SPECULATES>
 DEVICE void update_columns(const Formula& formula, const Tile& tile, Guard<SPECULATES>& guard,
                            int own, const Real (&products)[INNERS_OR_ONE][PAIRS],
-                           Weights (&weights)[FUSED]) {
+                           Weights (&weights)[FUSED], unsigned rows = 3) {
   Column columns[COUNT];
   i64 positions[COUNT];
 #pragma unroll
@@ -60,6 +60,7 @@ DEVICE void update_columns(const Formula& formula, const Tile& tile, Guard<SPECU
   }
 #pragma unroll
   for (int r = 0; r < 2; ++r) {
+    if ((rows >> r & 1) == 0) continue;
     Operands operands;
 #pragma unroll
     for (int k = 0; k < COUNT * INNERS; ++k)
@@ -80,7 +81,7 @@ DEVICE void update_columns(const Formula& formula, const Tile& tile, Guard<SPECU
 // A branch around each exponential in float64 would leave them one after the other. So they go
 // without, and this returns false, with nothing changed, if an argument needed it.
 DEVICE bool update_unrolled(const Formula& formula, const Tile& tile, const Products& products,
-                            Weights (&weights)[FUSED]) {
+                            bool is_whole, Weights (&weights)[FUSED]) {
   Guard<SPECULATES_TILE> guard;
   const Row before[2] = {formula.rows[0], formula.rows[1]};
 #pragma unroll
@@ -91,11 +92,11 @@ DEVICE bool update_unrolled(const Formula& formula, const Tile& tile, const Prod
     formula.rows[1] = before[1];
     return false;
   }
-  if (ONLY_WEIGHS && tile.cursor.count() < COLUMNS) {
-    const Mask covered = tile.cursor.covered();
+  if (ONLY_WEIGHS && !is_whole) {
+    const Mask counted = tile.cursor.counted(tile.task.launch, tile.rows);
 #pragma unroll
     for (int k = 0; k < FUSED * PAIRS; ++k) {
-      if ((covered >> k % PAIRS & 1) == 0) weights[k / PAIRS].of[0][k % PAIRS] = NO_WEIGHT;
+      if ((counted >> k % PAIRS & 1) == 0) weights[k / PAIRS].of[0][k % PAIRS] = NO_WEIGHT;
     }
   }
   return true;
@@ -103,8 +104,9 @@ DEVICE bool update_unrolled(const Formula& formula, const Tile& tile, const Prod
 
 DEVICE void update_tile(const Formula& formula, const Tile& tile, const Products& products,
                         Weights (&weights)[FUSED]) {
-  if (UNROLLS_TILE && (ONLY_WEIGHS || tile.cursor.count() == COLUMNS)) {
-    if (update_unrolled(formula, tile, products, weights)) return;
+  const bool is_whole = tile.cursor.is_whole(tile.task.launch, tile.rows[0]);
+  if (UNROLLS_TILE && (ONLY_WEIGHS || is_whole)) {
+    if (update_unrolled(formula, tile, products, is_whole, weights)) return;
   }
   InMemory<Real[INNERS_OR_ONE][PAIRS]> indexed;
   auto& products_in_memory = indexed.copy;
@@ -113,16 +115,14 @@ DEVICE void update_tile(const Formula& formula, const Tile& tile, const Products
 #pragma unroll
   for (int k = 0; k < INNERS * PAIRS; ++k)
     products_in_memory[k / PAIRS][k % PAIRS] = products.of[k / PAIRS][k % PAIRS];
-  const int first = tile.cursor.column % unsigned(COLUMNS);
-  const int count = tile.cursor.count();
 #pragma unroll 1
   for (int own = 0; own < COLUMNS / 4; ++own) {
-    if (unsigned(column_of_pair(pair_at(0, own)) - first) < count) {
-      update_columns<1>(formula, tile, safe, own, products_in_memory, in_memory);
-    } else if (OUTERS > 0) {
+    const unsigned rows = tile.cursor.meeting(tile.task.launch, tile.rows, own);
+    if (OUTERS > 0 && rows != 3) {
 #pragma unroll
       for (int k = 0; k < 2 * FUSED; ++k) in_memory[k / 2].of[0][pair_at(k % 2, own)] = NO_WEIGHT;
     }
+    if (rows != 0) update_columns<1>(formula, tile, safe, own, products_in_memory, in_memory, rows);
   }
   __syncwarp();
 #pragma unroll

@@ -112,8 +112,7 @@ DEVICE void add_unmultiplied(const Tile& tile, const Slice& slice, const Product
   const bool has_direct =
       !slice.is_multiplied() || (slice.distance >= 0 && in_any_lane(direct != 0));
   if (has_direct) {
-    if (!slice.is_multiplied())
-      direct = tile.cursor.count() < COLUMNS ? tile.cursor.covered() : ~Mask(0);
+    if (!slice.is_multiplied()) direct = tile.cursor.counted(tile.task.launch, tile.rows);
     if (!add_if_few(tile, slice, weights, direct, sums))
       add_directly(tile, slice, weights, direct, sums);
   }

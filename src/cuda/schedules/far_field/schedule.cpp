@@ -4,7 +4,6 @@
 #include "cuda/schedules/far_field/memory.hpp"
 #include "cuda/schedules/far_field/steps.hpp"
 #include "cuda/schedules/list.hpp"
-#include "cuda/schedules/skipping/schedule.hpp"
 #include "kernfold/error.hpp"
 #include "plan/fallback.hpp"
 #include "plan/skipping.hpp"
@@ -18,7 +17,7 @@ class FarField : public GatedSchedule {
       : lowered_(lowered),
         kernel_(std::move(far), lowered.labels),
         tiled_(make_gated_tiled(lowered)),
-        others_(lowered, plan::after(make_skipping, schedules())) {}
+        others_(lowered, plan::after(make_far_field, schedules())) {}
 
   bool accepts(const plan::Problem& problem, const plan::DeviceInfo& info) const override {
     if (!plan::far::fits(problem) || problem.batch_rank > kernel_.footprint.batch_axes)

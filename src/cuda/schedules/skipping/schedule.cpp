@@ -4,6 +4,8 @@
 
 #include "base/format.hpp"
 #include "cuda/prepare/sorting.hpp"
+#include "cuda/schedules/counting/schedule.hpp"
+#include "cuda/schedules/far_field/schedule.hpp"
 #include "cuda/schedules/skipping/model.hpp"
 #include "cuda/schedules/skipping/steps.hpp"
 #include "cuda/schedules/tiled/schedule.hpp"
@@ -16,14 +18,14 @@ class Skipping : public plan::Schedule {
   explicit Skipping(const plan::Lowered& lowered) : lowered_(lowered), skippable_(lowered) {}
 
   bool accepts(const plan::Problem& problem, const plan::DeviceInfo& info) const override {
-    if (problem.blocks || problem.live_ranges || !skippable_.fits(problem)) return false;
-    const SkippingCosts costs(lowered_.program, problem, info);
+    if (!skippable_.fits(problem)) return false;
+    const SkippingCosts costs(lowered_, problem, info);
     if (!skippable_.is_forced() && !(info.may_skip && costs.may_pay())) return false;
+    // A solver's products must all go the same way, since the far field approximates.
+    if (lowered_.spec.numerics.is_operator && far_field(problem, info) != nullptr) return false;
     if (skippable_.program() == nullptr || problem.batch_rank > kernel().footprint.batch_axes)
       return false;
-    const ir::SkippingProgram& skipping = kernel().skipping;
-    return skippable_.is_forced() ||
-           plan::selected_share(skipping, problem) <= costs.most_needed(skipping);
+    return skippable_.is_forced() || costs.pays(kernel().skipping);
   }
 
   bool sorts() const override { return true; }
@@ -34,22 +36,30 @@ class Skipping : public plan::Schedule {
   }
 
   void prepare(plan::Problem problem, const plan::Planning& planning) const override {
-    std::optional<plan::Buffer> gate;
-    if (!skippable_.is_forced() && kernel().skipping.selected == 0) {
-      // The host cannot wait for the sample, so both ways are launched. With the dense one first,
-      // a call that takes it hides the time of the other's launches.
-      const SkippingCosts costs(lowered_.program, problem, planning.info);
-      gate = add_sampling(kernel(), problem, costs.most_needed(kernel().skipping), planning);
-      dense().prepare_gated(problem, gate, planning);
-    }
-    add_skipping(kernel(), problem, gate, planning);
+    const ir::SkippingProgram& skipping = kernel().skipping;
+    const SkippingCosts costs(lowered_, problem, planning.info);
+    const std::optional<double> most_visited = costs.most_visited(skipping);
+    if (skippable_.is_forced() || (skipping.selected > 0 && !most_visited))
+      return add_skipping(kernel(), problem, {}, {}, planning);
+    // The host cannot wait for the GPU's choice, so both ways are launched. Unless a trial has the
+    // last word the dense one comes first, and a call that takes it hides the other's launches.
+    const GatedSchedule& other = rival(problem, planning.info);
+    const double most_needed =
+        skipping.selected > 0 ? 1 : costs.most_needed(skipping) * other.share_of_dense(problem);
+    const plan::Buffer gate = add_sampling(kernel(), problem, most_needed, planning);
+    if (!most_visited) other.prepare_gated(problem, gate, planning);
+    add_skipping(kernel(), problem, gate, most_visited, planning);
+    if (most_visited) other.prepare_gated(problem, gate, planning);
   }
 
   plan::Explanation explain(const plan::Problem& problem,
                             const plan::DeviceInfo& info) const override {
-    std::string schedule = text("sorted, {0} rows against boxes of {0} columns", leaf);
-    if (kernel().skipping.selected == 0)
-      schedule += ", where the data repays it; else " + dense().explain(problem, info).schedule;
+    std::string schedule = text("sorted, {} row(s) against boxes of {} columns",
+                                rows_of_a_warp(kernel().skipping, problem, info), leaf);
+    if (kernel().skipping.selected == 0 ||
+        SkippingCosts(lowered_, problem, info).most_visited(kernel().skipping))
+      schedule += ", where the data repays it; else " +
+                  rival(problem, info).explain(problem, info).schedule;
     return {schedule, {}, kernel().skipping.program.pair_cost, kernel().code.generate().text};
   }
 
@@ -57,13 +67,23 @@ class Skipping : public plan::Schedule {
   const SkippingKernel& kernel() const {
     return kernel_.get([&] { return SkippingKernel(*skippable_.program(), lowered_.labels); });
   }
-  const GatedSchedule& dense() const {
-    return *dense_.get([&] { return make_gated_tiled(lowered_); });
+  const GatedSchedule* far_field(const plan::Problem& problem, const plan::DeviceInfo& info) const {
+    const auto& schedule = far_field_.get([&] { return make_gated_far_field(lowered_); });
+    return schedule && schedule->accepts(problem, info) ? schedule.get() : nullptr;
+  }
+  /// It does the work where the data does not repay skipping.
+  const GatedSchedule& rival(const plan::Problem& problem, const plan::DeviceInfo& info) const {
+    if (const GatedSchedule* const far = far_field(problem, info)) return *far;
+    return *dense_.get([&] {
+      std::unique_ptr<GatedSchedule> counting = make_gated_counting(lowered_);
+      return counting ? std::move(counting) : make_gated_tiled(lowered_);
+    });
   }
 
   const plan::Lowered& lowered_;
   plan::Skippable skippable_;
   Lazy<SkippingKernel> kernel_;
+  Lazy<std::unique_ptr<GatedSchedule>> far_field_;
   Lazy<std::unique_ptr<GatedSchedule>> dense_;
 };
 
@@ -73,7 +93,8 @@ std::unique_ptr<plan::Schedule> make_skipping(const plan::Lowered& kernel) {
   if (!kernel.spec.reduces || kernel.overrides.skips == false) return nullptr;
   // Long vectors go to tensor cores, whose kernels have no gate.
   const auto is_long = [&](const ir::Input& input) {
-    return input.dim >= kernel.spec.numerics.shortest_contraction;
+    return input.scope != ir::Scope::Parameters &&
+           input.dim >= kernel.spec.numerics.shortest_contraction;
   };
   if (std::ranges::any_of(kernel.spec.inputs, is_long)) return nullptr;
   return std::make_unique<Skipping>(kernel);
