@@ -38,7 +38,7 @@ class Skipping : public plan::Schedule {
   void prepare(plan::Problem problem, const plan::Planning& planning) const override {
     const ir::SkippingProgram& skipping = kernel().skipping;
     const SkippingCosts costs(lowered_, problem, planning.info);
-    const std::optional<double> most_visited = costs.most_visited(skipping);
+    std::optional<double> most_visited = costs.most_visited(skipping);
     if (skippable_.is_forced() || (skipping.selected > 0 && !most_visited))
       return add_skipping(kernel(), problem, {}, {}, planning);
     // The host cannot wait for the GPU's choice, so both ways are launched. Unless a trial has the
@@ -46,6 +46,7 @@ class Skipping : public plan::Schedule {
     const GatedSchedule& other = rival(problem, planning.info);
     const double most_needed =
         skipping.selected > 0 ? 1 : costs.most_needed(skipping) * other.share_of_dense(problem);
+    if (most_visited) *most_visited *= other.share_of_dense(problem);
     const plan::Buffer gate = add_sampling(kernel(), problem, most_needed, planning);
     if (!most_visited) other.prepare_gated(problem, gate, planning);
     add_skipping(kernel(), problem, gate, most_visited, planning);
