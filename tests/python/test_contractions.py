@@ -326,16 +326,3 @@ def test_a_softmax_in_bfloat16_has_the_same_result_at_any_level(gpu, level):
     )
     expected = (64 * x.double() @ y.double().T).softmax(1) @ b.double()
     assert_close(routine(x, y, b, x.new_tensor([level])), expected, 8e-3)
-
-
-def test_exponentials_at_the_ends_of_float64(gpu):
-    x, y, b, g = (arg.to(gpu) for arg in arguments(40, 200, 32, 1))
-    # Each of these rows has one term, in a whole tile, that is nearly or wholly out of range.
-    for row, exponent in ((3, 700), (20, 750), (36, nan)):
-        y[row] = torch.eye(32)[row % 32]
-        x[:, row % 32] = 0
-        x[row, row % 32] = exponent / 2
-    routine = genred("Exp(g*(x|y))*b", aliases(32, 1), schedule={"contracts": True})
-    terms = torch.exp(g * products(x[:, None], y)) * b
-    sizes = terms.abs().sum(1).nan_to_num(1, 1)
-    assert_close(routine(x, y, b, g) / sizes, terms.sum(1) / sizes, 1e-12)

@@ -70,3 +70,18 @@ def test_a_contraction_finds_the_one_close_pair_among_scattered_points(gpu):
     args = [x, y, torch.ones_like(y[:, :1]), 1e4]
     routine = genred(GAUSS[0], aliases, schedule={"contracts": True, "splits": 1})
     assert_close(routine(*args), dense(GAUSS[0], aliases, args))
+
+
+def test_a_contraction_takes_exponentials_at_the_ends_of_float64(gpu):
+    x, y, b = (array.double() for array in points(gpu, 40, 200, 32, 1))
+    # Each of these rows has one term, in a whole tile, that is nearly or wholly out of range.
+    for row, exponent in ((3, 700), (20, 750), (36, float("nan"))):
+        y[row] = torch.eye(32)[row % 32]
+        x[:, row % 32] = 0
+        x[row, row % 32] = exponent
+    routine = genred(
+        "Exp(x|y)*b", ["x=Vi(32)", "y=Vj(32)", "b=Vj(1)"], schedule={"contracts": True}
+    )
+    terms = torch.exp(x @ y.T)[..., None] * b
+    sizes = terms.abs().sum(1).nan_to_num(1, 1)
+    assert_close(routine(x, y, b) / sizes, terms.sum(1) / sizes, 1e-12)
