@@ -87,9 +87,9 @@ DEVICE void wait_for_large_sums(const Pairs& pairs, Experience& experience, bool
   constexpr int STEP = ROWS < 8 ? 8 / ROWS : 1;
   constexpr int COLUMNS_BETWEEN_TESTS = 16;
   while ((columns_fail || !experience.sums_are_large) && k + STEP <= count) {
-    // Some sums stay 0 for good, so a quick kernel tests less and less often.
+    // Some sums stay 0 for good, so a loop that is nearly as fast is tested less and less often.
     const int first = k;
-    const int end = min(count, k + max(COLUMNS_BETWEEN_TESTS, IS_QUICK ? 3 * k : 0));
+    const int end = min(count, k + max(COLUMNS_BETWEEN_TESTS, RETRIES ? 3 * k : 0));
     if constexpr (RETRIES) {
       speculate<STEP>(pairs, experience, k, end);
       if (k == first) return;
