@@ -1,5 +1,6 @@
 """Factors that leave the loop over the pairs, on data where that would change the result."""
 
+import os
 import re
 import subprocess
 import sys
@@ -117,7 +118,8 @@ def test_a_complex_factor(device, case):
 
 def operations(routine, *words):
     command = [sys.executable, "-m", "kernfold", "explain", "--source", "cuda", *words]
-    source = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    # The kernel that skips has no such routine.
+    source = subprocess.check_output(command, text=True, env=os.environ | {"KERNFOLD_SKIP": "0"})
     bodies = (re.search(rf"void {name}\(.*?^}}", source, re.S | re.M)[0] for name in routine)
     return [len(re.findall(r"= (?:fmaf|v\d+ [-+*] )", body)) for body in bodies]
 

@@ -14,6 +14,7 @@ constexpr double instructions_to_sort_a_point = 4700;
 constexpr double seconds_for_the_launches = 110e-6;
 // A call that declines still pays for the sample and for launches that do nothing.
 constexpr double seconds_to_decline = 50e-6;
+constexpr double seconds_to_decline_with_ranges = 150e-6;  // which list their tiles twice
 constexpr double most_wasted = 0.03;  // of the dense time, by a call that declines
 constexpr double slowdown_of_a_pair = 2;
 constexpr double slowdown_with_bins = 8;  // they leave room for few warps
@@ -70,7 +71,8 @@ SkippingCosts::SkippingCosts(const plan::Lowered& kernel, const plan::Problem& p
 bool SkippingCosts::may_pay() const {
   // A selection needs no sample, so it never declines.
   const bool selects = spec_.terms.front().family == formulas::Family::Extreme;
-  return (selects || seconds_to_decline < most_wasted * dense_seconds_) &&
+  const double wasted = problem_.blocks ? seconds_to_decline_with_ranges : seconds_to_decline;
+  return (selects || wasted < most_wasted * dense_seconds_) &&
          sorting_seconds_ < 0.6 * dense_seconds_;
 }
 
