@@ -60,5 +60,5 @@ def test_long_work_takes_several_launches_under_a_watchdog(gpu, tmp_path):
         return [int(count) for count in output.split()]
 
     whole, cut = launches(""), launches("1")
-    assert len(whole) == 7
+    assert len(whole) == 8
     assert all(more > count for count, more in zip(whole, cut, strict=True)), (whole, cut)
