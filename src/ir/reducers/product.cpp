@@ -36,11 +36,26 @@ Scalar clamped(Scalar x, double bound) {
   return operation(Code::Larger, x.like(-bound), select(less(x, x.like(bound)), x, x.like(bound)));
 }
 
+/// Of a whole number below 1,023 in size. CUDA's pow is an ulp off for some of those.
+Scalar power_of_two(Scalar n) {
+  const Scalar is_negative = less(n, n.like(0));
+  Scalar rest = call(Fn::Abs, n);
+  Scalar power = n.like(1);
+  for (int step = 512; step > 0; step /= 2) {
+    const Scalar takes = less_equal(n.like(step), rest);
+    const Scalar factor =
+        select(is_negative, n.like(std::ldexp(1.0, -step)), n.like(std::ldexp(1.0, step)));
+    power = select(takes, power * factor, power);
+    rest = select(takes, rest - n.like(step), rest);
+  }
+  return power;
+}
+
 /// x * 2^n. In two steps, since 2^n may be out of range where the result is not.
 Scalar times_power_of_two(Scalar x, Scalar n) {
   n = clamped(n, 2000);
   const Scalar half = call(Fn::Floor, n * n.like(0.5));
-  return x * call(Fn::Pow, x.like(2), half) * call(Fn::Pow, x.like(2), n - half);
+  return x * power_of_two(half) * power_of_two(n - half);
 }
 
 /// With a value near 1.
@@ -48,7 +63,7 @@ Scaled normalised(Scaled x) {
   const Scalar quarters =
       call(Fn::Log, call(Fn::Abs, x.value)) * x.value.like(std::numbers::log2e / 2);
   const Scalar step = clamped(call(Fn::Floor, quarters), 256);
-  return {x.value * call(Fn::Pow, step.like(4), -step), x.exponent + step};
+  return {x.value * power_of_two(-(step + step)), x.exponent + step};
 }
 
 class Product : public Reducer {
@@ -147,7 +162,7 @@ class Product : public Reducer {
       case Result::ZeroPowerSums: return zeros.like(0);
       case Result::ZeroCount: return zeros;
       case Result::NonzeroProduct: return times_power_of_two(value, exponent + exponent - of_scale);
-      case Result::ProductScale: return call(Fn::Pow, value.like(2), of_scale);
+      case Result::ProductScale: return power_of_two(of_scale);
       case Result::ProductHead: return value;
       case Result::ProductTail: return context_.tail_of(value);
       case Result::ProductExponent: return exponent;
