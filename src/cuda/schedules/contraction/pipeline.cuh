@@ -184,6 +184,7 @@ struct Pipeline {
 
   DEVICE void free_slot() {
     if constexpr (HAS_WARPGROUPS) {
+      __syncwarp();  // one lane answers for what all have read
       if (threadIdx.x % 32 == 0) arrive(EMPTIED + 8 * turn.slot);
     }
     turn.advance();
