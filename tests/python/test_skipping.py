@@ -283,10 +283,10 @@ def test_negligible_terms_are_left_out(device, difference, has_ranges):
     ranges = ranges_of([0, 7, 40], [0, 2048], [[1], [1]], device)[0] if has_ranges else None
     skipped, whole = (
         names["left_over"](genred(*formula, schedule=schedule), 40, 2048, device, ranges=ranges)
-        for schedule in (FORCED, OFF)
+        for schedule in (FORCED, OFF | {"splits": 1})  # a merge of parts could lose the far terms
     )
     assert skipped == 0
-    assert whole > 0.5  # a part that holds near terms too loses its far ones
+    assert whole > 0.5
 
 
 @pytest.fixture

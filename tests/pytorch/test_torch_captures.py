@@ -42,7 +42,7 @@ def test_a_replay_reads_ranges_and_pairs_anew(randn, device, seen_before):
     pairs[0] = 3
     graph.replay()
     assert_close(sums, dense(*args)[:, 1:3].sum(1, keepdim=True))
-    assert_close(entries[:, 0], dense(*args)[3, 1:3])
+    assert_close(entries, dense(*args)[3, 1:3])
 
 
 def test_a_step_with_many_host_ranges_is_captured(randn):
