@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/fork_safety.hpp"
 #include "base/format.hpp"
 
 namespace kernfold::formulas {
@@ -9,9 +10,11 @@ namespace {
 
 std::string spell(const Node& node, const std::vector<std::string>& operands,
                   const std::vector<std::string>& names) {
-  static const std::map<Fn, std::string_view> symbols{
-      {Fn::Add, "+"},  {Fn::Sub, "-"},  {Fn::Mul, "*"},       {Fn::Div, "/"},
-      {Fn::Pow, "**"}, {Fn::Less, "<"}, {Fn::LessEqual, "<="}};
+  const auto& symbols = once([] {
+    return std::map<Fn, std::string_view>{{Fn::Add, "+"},       {Fn::Sub, "-"},  {Fn::Mul, "*"},
+                                          {Fn::Div, "/"},       {Fn::Pow, "**"}, {Fn::Less, "<"},
+                                          {Fn::LessEqual, "<="}};
+  });
   switch (node.op) {
     case Op::Constant:
       return node.dim == 1 ? text("{}", node.value())

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "base/fork_safety.hpp"
 #include "base/format.hpp"
 #include "formulas/definitions.hpp"
 #include "formulas/diagnostics.hpp"
@@ -166,8 +167,7 @@ std::vector<Seed> softmax_seeds(Expr f, Expr weight, Expr e, const RowValues& ro
 }  // namespace
 
 std::span<const ReductionKind> reduction_kinds() {
-  static const auto& kinds = *new std::vector<ReductionKind>(make_kinds());
-  return kinds;
+  return once([] { return make_kinds(); });
 }
 
 const ReductionKind& find_reduction(std::string_view name) {

@@ -17,6 +17,8 @@
 #include <system_error>
 #include <thread>
 
+#include "base/fork_safety.hpp"
+
 namespace kernfold::cpu {
 namespace {
 
@@ -125,18 +127,17 @@ class Pool {
 
 /// Never destroyed, since its threads outlive main. A forked child has none of them, so starts
 /// anew.
-Pool& pool() {
-  static Pool* current = [] {
-    pthread_atfork(nullptr, nullptr, [] { current = new Pool; });
-    return new Pool;
-  }();
-  return *current;
+Pool* pool = nullptr;
+
+[[gnu::constructor]] void prepare() {
+  pool = new Pool;
+  pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
 }
 
 }  // namespace
 
 int available_threads() {
-  static const int fixed_limit = std::min(cgroup_cpus(), openmp_threads());
+  const int fixed_limit = once([] { return std::min(cgroup_cpus(), openmp_threads()); });
   cpu_set_t allowed;
   const bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
   const int cpus =
@@ -147,7 +148,7 @@ int available_threads() {
 void run_on_threads(int workers, const std::function<void(int)>& work,
                     const std::function<void()>& idle) {
   if (workers > 1) {
-    pool().run(workers, work, idle);
+    pool->run(workers, work, idle);
   } else {
     work(0);
   }

@@ -60,13 +60,8 @@ int64_t Blocks::count_tiles(int64_t rows, int64_t most_rows) const {
 std::shared_ptr<const void> Indices::derived(
     const std::vector<int64_t>& key,
     const std::function<std::shared_ptr<const void>()>& make) const {
-  const std::scoped_lock lock(mutex_);
-  // One mask may serve arrays of ever new sizes.
-  constexpr size_t most_kept = 16;
-  if (derived_.size() >= most_kept && !derived_.contains(key)) derived_.clear();
-  std::shared_ptr<const void>& entry = derived_[key];
-  if (!entry) entry = make();
-  return entry;
+  const auto has_key = [&](const Derived& known) { return known.first == key; };
+  return derived_.get(has_key, [&] { return std::make_shared<Derived>(key, make()); })->second;
 }
 
 }  // namespace kernfold::plan

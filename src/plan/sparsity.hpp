@@ -4,11 +4,11 @@
 #include <array>
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
+
+#include "base/recent.hpp"
 
 namespace kernfold::plan {
 
@@ -60,8 +60,9 @@ class Indices {
       const std::function<std::shared_ptr<const void>()>& make) const;
 
  private:
-  mutable std::mutex mutex_;
-  mutable std::map<std::vector<int64_t>, std::shared_ptr<const void>> derived_;
+  using Derived = std::pair<std::vector<int64_t>, std::shared_ptr<const void>>;
+  /// One mask may serve arrays of ever new sizes.
+  Recent<Derived, 16> derived_;
 };
 
 /// Checked, non-empty blocks in ascending order, each with its intervals in ascending order.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/fork_safety.hpp"
 #include "base/format.hpp"
 #include "runtime/sparsity/sparsity.hpp"
 
@@ -113,7 +114,7 @@ CallShape::CallShape(const Computation& computation, const std::vector<ArrayView
   for (size_t k = 0; k < arguments.size(); ++k) {
     if (k == pipeline.root_arguments && layout_ != Layout::Listed) {
       // An index that no argument has takes one value, whatever an upstream gradient claims.
-      static const std::string& result_name = *new std::string("out");
+      const std::string& result_name = once([] { return std::string("out"); });
       for (Extent& extent : extents_)
         extent.set_by = extent.set_by != nullptr ? extent.set_by : &result_name;
     }
@@ -269,7 +270,7 @@ void CallShape::apply_sparsity(const CallOptions& options) {
                              device_name(device)));
   }
   if (sparsity == nullptr || !options.pairs) return;
-  static const std::string& list_name = *new std::string("pairs");
+  const std::string& list_name = once([] { return std::string("pairs"); });
   agree_on_rows(Category::Pair, sparsity->count_pairs(), list_name);
   if (!sparsity->on_gpu) return require_inside(*sparsity->memo->pairs.find());
   require_as_many_j_as_i(sparsity->on_gpu->lengths[0], sparsity->on_gpu->lengths[1]);

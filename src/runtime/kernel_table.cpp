@@ -5,8 +5,8 @@
 #include <map>
 
 #include "base/default_arithmetic.hpp"
+#include "base/fork_safety.hpp"
 #include "base/format.hpp"
-#include "base/process_wide.hpp"
 #include "cpu/compile/jit.hpp"
 #include "cuda/driver/gpu.hpp"
 #include "kernfold/kernfold.hpp"

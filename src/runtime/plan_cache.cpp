@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "base/process_wide.hpp"
+#include "base/fork_safety.hpp"
 
 namespace kernfold::runtime {
 namespace {

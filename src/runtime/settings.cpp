@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "base/fork_safety.hpp"
 #include "base/format.hpp"
 #include "base/quantities.hpp"
 #include "runtime/log.hpp"
@@ -117,13 +118,13 @@ Settings read_settings(const Lookup& lookup) {
 }
 
 const Settings& settings() {
-  static const Settings* const read = new Settings(read_settings(std::getenv));
-  // The warnings come after the static's guard is released, since the handler may take a lock.
+  const Settings& read = once([] { return read_settings(std::getenv); });
+  // The warnings come afterwards, since the handler may take Python's lock.
   static std::atomic<bool> warned{false};
   if (!warned.load() && !warned.exchange(true)) {
-    for (const std::string& problem : read->problems) log(Level::Warning, problem);
+    for (const std::string& problem : read.problems) log(Level::Warning, problem);
   }
-  return *read;
+  return read;
 }
 
 std::string absolute_folder(const std::string& folder) {

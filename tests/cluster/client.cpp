@@ -11,6 +11,7 @@
 //   threads       16 threads on both back ends at once
 //   fork          the rest is done by a child, after which the parent ends
 //   busy-fork     forks children that compute, while another thread compiles and computes
+//   first-fork    the same, in fresh processes, all through that thread's first call
 //   busy-exit=T   returns after T ms, leaving behind a thread that compiles for the GPU
 //   start-cuda    starts CUDA as a framework would
 //   at-exit       an exit handler makes a GPU call after the driver has shut down
@@ -20,6 +21,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cmath>
 #include <cstdio>
@@ -133,17 +135,35 @@ bool succeeded(pid_t child) {
   return waitpid(child, &status, 0) == child && status == 0;
 }
 
+pid_t in_a_child(const std::function<bool()>& is_right) {
+  const pid_t child = fork();
+  if (child != 0) return child;
+  alarm(60);
+  _exit(is_right() ? 0 : 1);
+}
+
 std::string fork_while_busy() {
   const std::jthread busy([](const std::stop_token& stop) {
     for (int number = 10; !stop.stop_requested(); ++number) on_cpu(number);
   });
   for (int k = 0; k < 12; ++k) {
-    const pid_t child = fork();
-    if (child == 0) {
-      alarm(60);
-      _exit(on_cpu(k % 4) == "right" ? 0 : 1);
-    }
-    if (!succeeded(child)) return "WRONG";
+    if (!succeeded(in_a_child([&] { return on_cpu(k % 4) == "right"; }))) return "WRONG";
+  }
+  return "right";
+}
+
+bool fork_during_first_call() {
+  std::atomic<bool> has_ended = false;
+  const std::jthread first([&] { has_ended = !on_cpu(0).empty(); });
+  std::vector<pid_t> children;
+  while (!has_ended && children.size() < 16)
+    children.push_back(in_a_child([] { return on_cpu(0) == "right"; }));
+  return std::ranges::count_if(children, succeeded) == std::ssize(children);
+}
+
+std::string fork_during_first_calls() {
+  for (int k = 0; k < 20; ++k) {
+    if (!succeeded(in_a_child(fork_during_first_call))) return "WRONG";
   }
   return "right";
 }
@@ -187,6 +207,7 @@ std::string perform(const std::string& action) {
   if (action.starts_with("stream=")) return stream(number());
   if (action == "threads") return on_threads();
   if (action == "busy-fork") return fork_while_busy();
+  if (action == "first-fork") return fork_during_first_calls();
   if (action.starts_with("busy-exit=")) return leave_busy_thread(number());
   if (action == "start-cuda") return start_cuda();
   if (action == "fork") {

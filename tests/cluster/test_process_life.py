@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
+
 import pytest
-from harness import FORMULA, IMAGES, Node, kernels, warnings
+from harness import FORMULA, IMAGES, Node, built, kernels, warnings
 
 
 def test_cpu_work_and_precompiling_never_load_the_driver(node: Node) -> None:
@@ -58,6 +60,17 @@ def test_a_child_forked_after_cuda_started_uses_the_cpu(node: Node, starter: str
 
 def test_forking_while_another_thread_compiles_is_safe(node: Node) -> None:
     assert node.having(KERNFOLD_NUM_THREADS=4).client("busy-fork").stdout.startswith("right\n")
+
+
+def test_forking_during_another_threads_first_call_is_safe(node: Node) -> None:
+    assert node.having(KERNFOLD_NUM_THREADS=4).client("first-fork").stdout == "right\n"
+
+
+def test_no_static_variable_has_a_guard_that_a_child_could_inherit_taken(node: Node) -> None:
+    symbols = node.run("readelf", "--syms", "--wide", "--demangle", built("libkernfold.so")).stdout
+    guarded = re.findall(r" OBJECT .* guard variable for (kernfold::.*)", symbols)
+    assert guarded
+    assert [name for name in guarded if not name.startswith("kernfold::once<")] == []
 
 
 def test_sixteen_threads_share_both_back_ends(node: Node) -> None:

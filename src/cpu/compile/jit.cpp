@@ -12,12 +12,11 @@
 #include <llvm/Transforms/Scalar/EarlyCSE.h>
 #include <llvm/Transforms/Scalar/SimplifyCFG.h>
 #include <llvm/Transforms/Utils/Mem2Reg.h>
-#include <pthread.h>
 
 #include <mutex>
-#include <shared_mutex>
 
 #include "base/deep_stack.hpp"
+#include "base/fork_safety.hpp"
 #include "base/format.hpp"
 #include "kernfold/error.hpp"
 
@@ -48,14 +47,11 @@ llvm::orc::JITTargetMachineBuilder machine_for(const Target& target) {
   return machine;
 }
 
-/// Shared by the threads that are inside LLVM. fork() waits for it, so that a child never inherits
-/// LLVM's locks taken.
-std::shared_mutex llvm_in_use;
 /// The engine links and unlinks on the thread that asks, one library at a time.
 std::mutex linking;
 
 llvm::orc::LLJIT& engine() {
-  static llvm::orc::LLJIT* const jit = [] {
+  return *once([] {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
     // By default LLVM would end the process. The handler is ours alone: this copy of LLVM is
@@ -75,9 +71,8 @@ llvm::orc::LLJIT& engine() {
           library.addGenerator(std::move(*math));
           return &library;
         });
-    return checked(builder.create()).release();
-  }();
-  return *jit;
+    return checked(builder.create());
+  });
 }
 
 /// The scalar code arrives hoisted and vectorised, so a few clean-up passes are enough.
@@ -124,15 +119,10 @@ std::string compile(const std::string& source, const Target& target) {
   return checked(llvm::orc::SimpleCompiler(*machine)(*module))->getBuffer().str();
 }
 
-std::shared_lock<std::shared_mutex> use_llvm() {
-  // The lock knows its owner by a thread id, which is another in the child.
-  [[maybe_unused]] static const int registered =
-      pthread_atfork([] { llvm_in_use.lock(); }, [] { llvm_in_use.unlock(); },
-                     [] { std::construct_at(&llvm_in_use); });
-  std::shared_lock lock(llvm_in_use);
-  engine();
-  return lock;
-}
+/// Held by a thread that is inside LLVM, which has locks of its own.
+struct UsingLlvm : NoFork {
+  UsingLlvm() { engine(); }
+};
 
 struct Library : plan::Module {
   Library() = default;
@@ -141,7 +131,7 @@ struct Library : plan::Module {
   // NOLINTNEXTLINE(bugprone-exception-escape): only starting the engine throws, and it has started.
   ~Library() override {
     if (linked == nullptr) return;
-    const auto in_use = use_llvm();
+    const UsingLlvm in_use;
     const std::scoped_lock lock(linking);
     llvm::consumeError(engine().getExecutionSession().removeJITDylib(*linked));
     engine().getExecutionSession().getSymbolStringPool()->clearDeadEntries();
@@ -155,7 +145,7 @@ std::unique_ptr<plan::Module> link(const std::string& object, const plan::Source
   static int64_t libraries = 0;
   auto library = std::make_unique<Library>();
   library->architecture = "cpu-" + target.model;
-  const auto in_use = use_llvm();
+  const UsingLlvm in_use;
   const std::scoped_lock lock(linking);
   library->linked = &checked(engine().createJITDylib(text("kernel{}", libraries++)));
   check(engine().addObjectFile(*library->linked, llvm::MemoryBuffer::getMemBufferCopy(object)));
@@ -180,7 +170,7 @@ std::unique_ptr<plan::Module> load(const plan::Source& source, const Target& tar
 
   cache::Entry entry{source.labels, source.text, {}};
   {
-    const auto in_use = use_llvm();
+    const UsingLlvm in_use;
     run_with_deep_stack([&] { entry.binary = compile(source.text, target); });
   }
   std::unique_ptr<plan::Module> module = link(entry.binary, source, target);

@@ -6,6 +6,7 @@
 
 #include <set>
 
+#include "base/fork_safety.hpp"
 #include "base/format.hpp"
 #include "kernfold/error.hpp"
 
@@ -36,8 +37,7 @@ Target detect() {
 }  // namespace
 
 const Target& host_target() {
-  static const Target& target = *new Target(detect());
-  return target;
+  return once([] { return detect(); });
 }
 
 Target target_for(std::optional<int> x86_level) {

@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <map>
 #include <memory>
-#include <mutex>
 
 #include "base/deep_stack.hpp"
+#include "base/fork_safety.hpp"
 #include "base/format.hpp"
 #include "cuda/compile/exit_gate.hpp"
 #include "cuda/compile/shared_library.hpp"
@@ -33,14 +33,9 @@ std::string Target::name() const { return text("{}_{}", ptx ? "compute" : "sm", 
 
 const Nvrtc& Nvrtc::open(const std::string& path) {
   // One at a time, since NVRTC fills its list of architectures at the first query.
-  struct Opened {
-    std::mutex mutex;
-    std::map<std::string, Nvrtc> by_path;
-  };
-  static auto* const opened = new Opened;
-  const std::scoped_lock lock(opened->mutex);
-  auto found = opened->by_path.find(path);
-  if (found == opened->by_path.end()) found = opened->by_path.emplace(path, Nvrtc(path)).first;
+  const ProcessWide<std::map<std::string, Nvrtc>> opened;
+  auto found = opened->find(path);
+  if (found == opened->end()) found = opened->emplace(path, Nvrtc(path)).first;
   return found->second;
 }
 

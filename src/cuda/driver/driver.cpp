@@ -8,6 +8,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "base/fork_safety.hpp"
 #include "base/format.hpp"
 #include "cuda/compile/shared_library.hpp"
 #include "cuda/compile/versions.hpp"
@@ -23,7 +24,12 @@ constexpr const char* fork_problem =
     "Start workers with the \"spawn\" or \"forkserver\" method, or fork before the first GPU call.";
 
 std::atomic<const Driver*> started{nullptr};
+std::atomic<bool> has_begun_to_start{false};
 std::atomic<bool> forked{false};
+
+[[gnu::constructor]] void prepare() {
+  pthread_atfork(nullptr, nullptr, [] { forked = has_begun_to_start.load(); });
+}
 
 // dlsym on a plain name finds the oldest ABI, so the versions are spelt out.
 void bind(SharedLibrary& library, DriverApi& api) {
@@ -152,6 +158,7 @@ bool driver_is_loaded() {
     unsigned long long loads = 0;
     bool found = false;
   } walk;
+  const NoFork no_fork;  // the walk takes a lock of the loader's
   dl_iterate_phdr(
       [](dl_phdr_info* library, size_t, void* state) {
         auto& walk = *static_cast<Walk*>(state);
@@ -169,19 +176,18 @@ bool driver_is_loaded() {
 const Driver& try_driver() {
   const Driver* known = started.load();
   if (known != nullptr && (!forked || !known->problem.empty())) return *known;
-  // This comes before the guard of `once`, which a thread of the parent may have held at the fork.
-  if (forked) {
-    static const Driver* const in_child = new Driver{{}, 0, 0, "", fork_problem};
-    return *in_child;
-  }
-  static const Driver* const once = [] {
-    pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  if (forked) return once([] { return Driver{{}, 0, 0, "", fork_problem}; });
+  // The driver may itself fork as it starts, so fork() cannot wait for this lock. A child that
+  // could find it taken has returned above.
+  has_begun_to_start = true;
+  static std::mutex starting;
+  const std::scoped_lock lock(starting);
+  if (started.load() == nullptr) {
     auto* driver = new Driver{};
     driver->problem = start(*driver);
     started = driver;
-    return driver;
-  }();
-  return *once;
+  }
+  return *started;
 }
 
 const Driver& driver() {

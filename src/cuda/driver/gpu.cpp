@@ -5,6 +5,7 @@
 #include <atomic>
 #include <chrono>
 
+#include "base/fork_safety.hpp"
 #include "base/format.hpp"
 #include "cuda/driver/scopes.hpp"
 #include "kernfold/error.hpp"
@@ -83,8 +84,7 @@ std::vector<GpuInfo> list_gpus() {
 
 Gpu& Gpu::get(int ordinal) {
   if (const auto why = why_no_device(ordinal)) throw DeviceError(*why);
-  static auto* const slots = new std::vector<Slot>(driver().devices);
-  Slot& slot = (*slots)[ordinal];
+  Slot& slot = once([] { return std::vector<Slot>(driver().devices); })[ordinal];
   if (Gpu* gpu = slot.gpu.load()) return *gpu;
 
   const std::scoped_lock lock(slot.opening);

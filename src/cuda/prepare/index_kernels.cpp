@@ -1,9 +1,9 @@
 #include "cuda/prepare/index_kernels.hpp"
-#include "plan/totals.hpp"
 
 #include <atomic>
 
-#include "base/lazy.hpp"
+#include "base/fork_safety.hpp"
+#include "plan/totals.hpp"
 
 namespace kernfold::cuda {
 namespace {
@@ -27,13 +27,14 @@ int64_t* mapped_fault_word(Gpu& gpu) {
 }  // namespace
 
 const plan::Code& index_code() {
-  static const plan::Code& code = *new plan::Code{[] {
-    return plan::Source{std::string(indices_cuh),
-                        {{"formula", "ranges and pairs"}, {"variant", "indices"}},
-                        {"kernfold_join_intervals", "kernfold_list_tiles", "kernfold_copy_pairs",
-                         "kernfold_spoil"}};
-  }};
-  return code;
+  return once([] {
+    return plan::Code{[] {
+      return plan::Source{std::string(indices_cuh),
+                          {{"formula", "ranges and pairs"}, {"variant", "indices"}},
+                          {"kernfold_join_intervals", "kernfold_list_tiles", "kernfold_copy_pairs",
+                           "kernfold_spoil"}};
+    }};
+  });
 }
 
 IndexKernel::IndexKernel(const plan::Code& code, int entry, const plan::Planning& planning)

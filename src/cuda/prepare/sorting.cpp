@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/arithmetic.hpp"
+#include "base/fork_safety.hpp"
 #include "cuda/prepare/index_kernels.hpp"
 #include "plan/skipping.hpp"
 
@@ -21,12 +22,13 @@ constexpr int64_t tile = int64_t{9} * threads;
 }  // namespace
 
 const plan::Code& sorting_code() {
-  static const plan::Code& code = *new plan::Code{[] {
-    return plan::Source{std::string(sorting_cuh),
-                        plan::skipping_labels({{"formula", "sorting"}}, "merge sort"),
-                        {"kernfold_sort_tiles", "kernfold_merge_runs"}};
-  }};
-  return code;
+  return once([] {
+    return plan::Code{[] {
+      return plan::Source{std::string(sorting_cuh),
+                          plan::skipping_labels({{"formula", "sorting"}}, "merge sort"),
+                          {"kernfold_sort_tiles", "kernfold_merge_runs"}};
+    }};
+  });
 }
 
 int64_t sorting_bytes(int64_t batches, int64_t count) { return batches * count * 2 * (8 + 4); }

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/arithmetic.hpp"
+#include "base/fork_safety.hpp"
 #include "plan/totals.hpp"
 
 namespace kernfold::cuda {
@@ -31,14 +32,15 @@ int64_t segments_of(int64_t rows) {
 }  // namespace
 
 const plan::Code& tally_code() {
-  static const plan::Code& code = *new plan::Code{[] {
-    return plan::Source{
-        std::string(tallies_cuh),
-        {{"formula", "totals, lists and masks"}, {"variant", "tallies"}},
-        {"kernfold_clear", "kernfold_read_totals", "kernfold_lift", "kernfold_count_segments",
-         "kernfold_place_lists", "kernfold_order_lists"}};
-  }};
-  return code;
+  return once([] {
+    return plan::Code{[] {
+      return plan::Source{
+          std::string(tallies_cuh),
+          {{"formula", "totals, lists and masks"}, {"variant", "tallies"}},
+          {"kernfold_clear", "kernfold_read_totals", "kernfold_lift", "kernfold_count_segments",
+           "kernfold_place_lists", "kernfold_order_lists"}};
+    }};
+  });
 }
 
 void add_clearing(plan::Buffer words, int64_t count, const plan::Planning& planning) {

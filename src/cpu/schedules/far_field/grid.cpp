@@ -4,6 +4,8 @@
 #include <numbers>
 #include <numeric>
 
+#include "base/fork_safety.hpp"
+
 namespace kernfold::cpu {
 namespace {
 
@@ -14,14 +16,14 @@ void add_multiple(double factor, const double* from, int64_t count, double* to) 
 }  // namespace
 
 std::span<const double> chebyshev_nodes(int order) {
-  static const auto all = [] {
+  const auto& all = once([] {
     std::array<std::array<double, highest_order>, highest_order + 1> nodes{};
     for (int count = 1; count <= highest_order; ++count) {
       for (int k = 0; k < count; ++k)
         nodes[count][k] = std::sin(std::numbers::pi * (2 * k + 1 - count) / (2 * count));
     }
     return nodes;
-  }();
+  });
   return std::span(all[order]).first(order);
 }
 
