@@ -34,12 +34,8 @@ bool is_never_negative(Expr f) {
   return literal.constant().value_or(-1) >= 0;
 }
 
-Expr converted(Expr f, Kind kind) {
-  return f.graph->intern({.op = Op::Convert, .kind = kind, .dim = f.dim(), .operands = {f.id}});
-}
-
 /// Arithmetic on literals alone would be real.
-Expr varying(Expr f) { return is_varying_integer(f) ? f : converted(as_int(f), Kind::Int); }
+Expr varying(Expr f) { return is_varying_integer(f) ? f : conversion(as_int(f), Kind::Int); }
 
 Expr is_negative(Expr f) { return is_never_negative(f) ? f.graph->truth(false) : less(f, 0); }
 
@@ -79,7 +75,7 @@ bool are_unsigned(std::span<const Expr> operands) {
 }
 
 Expr as_unsigned(Expr f) {
-  return f.kind() == Kind::Unsigned ? f : converted(as_int(f), Kind::Unsigned);
+  return f.kind() == Kind::Unsigned ? f : conversion(as_int(f), Kind::Unsigned);
 }
 
 Expr reversed(Expr f) {

@@ -81,10 +81,6 @@ Kind common_kind(Fn fn, std::span<const Expr> values) {
   return (keeps_integers(fn) || compares(fn)) && are_integers(values) ? Kind::Int : Kind::Real;
 }
 
-Expr conversion(Expr f, Kind kind) {
-  return f.graph->intern({.op = Op::Convert, .kind = kind, .dim = f.dim(), .operands = {f.id}});
-}
-
 /// From 2^63 on, an Unsigned has the bits of a negative Int.
 Expr compare_with_unsigned(Fn fn, Expr a, Expr b) {
   const auto is_huge = [](Expr f) {
@@ -109,6 +105,10 @@ std::optional<Expr> exact_comparison(Fn fn, Expr a, Expr b) {
 }  // namespace
 
 bool is_varying_integer(Expr f) { return is_integer(f.kind()) && !is_literal(f); }
+
+Expr conversion(Expr f, Kind kind) {
+  return f.graph->intern({.op = Op::Convert, .kind = kind, .dim = f.dim(), .operands = {f.id}});
+}
 
 Expr as_real(Expr f) {
   if (f.kind() == Kind::Real) return f;

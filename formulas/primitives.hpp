@@ -43,6 +43,8 @@ Expr scatter(Expr value, Expr index, int64_t count);
 
 /// Not an integer literal, which takes the kind of what it meets.
 bool is_varying_integer(Expr f);
+/// The bare node, even of a literal.
+Expr conversion(Expr f, Kind kind);
 Expr as_real(Expr f);
 /// A real must be whole, and within range.
 Expr as_int(Expr f);

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/deep_stack.hpp"
-#include "base/default_arithmetic.hpp"
 #include "base/format.hpp"
 #include "ir/assembly.hpp"
 #include "ir/contractor.hpp"
@@ -244,11 +242,8 @@ std::vector<formulas::NodeId> KernelSpec::nodes() const {
 }
 
 Program build_program(const KernelSpec& spec) {
-  const DefaultArithmetic for_folding_constants;
-  Program program;
   const bool merges = !spec.terms.front().sources.empty();
-  run_with_deep_stack([&] { program = merges ? assemble_merging(spec) : assemble(spec); });
-  return program;
+  return assembled([&] { return merges ? assemble_merging(spec) : assemble(spec); });
 }
 
 std::optional<Program> build_contracting_program(const KernelSpec& spec) {
@@ -261,10 +256,7 @@ std::optional<Program> build_contracting_program(const KernelSpec& spec, int64_t
     return (*spec.graph)[id].dim >= spec.numerics.shortest_contraction;
   };
   if (!spec.reduces || std::ranges::none_of(spec.nodes(), is_long)) return std::nullopt;
-  const DefaultArithmetic for_folding_constants;
-  std::optional<Program> program;
-  run_with_deep_stack([&] { program = assemble_contracting(spec, limit_in_a_merge); });
-  return program;
+  return assembled([&] { return assemble_contracting(spec, limit_in_a_merge); });
 }
 
 }  // namespace kernfold::ir

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "ir/complex_results.hpp"
+#include "ir/factors.hpp"
 #include "ir/scalar_math.hpp"
 #include "kernfold/error.hpp"
 
@@ -262,11 +263,7 @@ Scalar Lowering::fold(NodeId id, const Index& index) {
     return total;
   }
   const Scalar counter = pool_.fresh_bound(Type::Int32, Level::Parameters);
-  return pool_.intern({.code = Code::Fold,
-                       .type = type_of(node),
-                       .operands = {counter.id, term({counter, node.count}).id, -1},
-                       .value = static_cast<double>(node.count),
-                       .fn = node.fn});
+  return ir::fold(node.fn, counter, node.count, term({counter, node.count}));
 }
 
 Scalar Lowering::recurrence(NodeId id, const Index& index, Scalar counter) {

@@ -57,8 +57,7 @@ std::string compiler_name() { return "LLVM " LLVM_VERSION_STRING; }
 
 double estimated_seconds(const ir::Program& program, double pairs) {
   constexpr double vector_instructions_per_second = 2e9;
-  const double lanes = host_target().vector_bytes / (program.stored == DType::Float64 ? 8.0 : 4.0);
-  return pairs * program.pair_cost / lanes / vector_instructions_per_second;
+  return pairs * program.pair_cost / host_target().lanes(program) / vector_instructions_per_second;
 }
 
 }  // namespace kernfold::cpu

@@ -13,6 +13,11 @@ struct Target {
   std::string model;     // "znver4"
   std::string features;  // "+avx2,-avx512f,..."
   int vector_bytes = 16;
+
+  /// Of the program's reals, in one vector.
+  int lanes(const ir::Program& program) const {
+    return vector_bytes / (program.stored == DType::Float64 ? 8 : 4);
+  }
 };
 
 const Target& host_target();

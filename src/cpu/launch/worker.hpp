@@ -73,8 +73,6 @@ class Worker {
   void finish(const Task& task) const;
 
   void enter(int64_t batch);
-  /// Of the batch element that was last entered.
-  int64_t batch_offset(const plan::Strides& strides) const;
   void load_rows(std::byte* region, std::span<const int64_t> rows) const;
   /// Returns the number of columns with the padding.
   int64_t load_tile(std::span<const int64_t> columns, bool may_borrow = true) const;
@@ -110,6 +108,8 @@ class Worker {
   const std::function<bool()>& proceed;
 
  private:
+  /// Of the batch element that was last entered.
+  int64_t batch_offset(const plan::Strides& strides) const;
   /// Shortens a tile of a joined block to the stretch that it starts in.
   const plan::Stretch& cut_to_stretch(const Task& task, int64_t position,
                                       std::span<int64_t>& columns) const;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/deep_stack.hpp"
-#include "base/default_arithmetic.hpp"
 #include "base/format.hpp"
 #include "formulas/binned.hpp"
 #include "ir/assembly.hpp"
@@ -107,14 +105,7 @@ SkippingProgram assemble(const KernelSpec& spec) {
 std::variant<SkippingProgram, std::string> build_skipping_program(KernelSpec spec) {
   if (!spec.reduces) return "nothing is reduced";
   spec.skips = true;
-  const DefaultArithmetic for_folding_constants;
-  try {
-    SkippingProgram skipping;
-    run_with_deep_stack([&] { skipping = assemble(spec); });
-    return skipping;
-  } catch (const FormulaError& reason) {
-    return reason.what();
-  }
+  return assembled_or_reason([&] { return assemble(spec); });
 }
 
 }  // namespace kernfold::ir

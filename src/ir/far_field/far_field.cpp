@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/deep_stack.hpp"
-#include "base/default_arithmetic.hpp"
 #include "formulas/binned.hpp"
 #include "ir/assembly.hpp"
 #include "ir/far_field/jumps.hpp"
@@ -129,14 +127,7 @@ std::variant<FarField, std::string> build_far_field(KernelSpec spec, Summing sum
   if (!spec.reduces || spec.root->family != formulas::Family::Sum) return "it is no sum";
   spec.numerics.scheme = SumScheme::Block;
   spec.numerics.sums_in_float64 = false;
-  const DefaultArithmetic for_folding_constants;
-  try {
-    FarField far;
-    run_with_deep_stack([&] { far = assemble(spec, summing); });
-    return far;
-  } catch (const FormulaError& reason) {
-    return reason.what();
-  }
+  return assembled_or_reason([&] { return assemble(spec, summing); });
 }
 
 }  // namespace kernfold::ir

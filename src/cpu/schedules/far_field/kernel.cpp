@@ -5,8 +5,7 @@ namespace kernfold::cpu {
 // One vector of rows, since leaves are small.
 FarCode::FarCode(const ir::Program& program, const Target& target, plan::Labels labels,
                  const std::string& part)
-    : layout(program,
-             std::max(8, target.vector_bytes / (program.stored == DType::Float64 ? 8 : 4))),
+    : layout(program, std::max(8, target.lanes(program))),
       code{[this, &program, target, labels = std::move(labels), part] {
         plan::Labels own = labels;
         own["variant"] = "far field, " + part;

@@ -29,8 +29,7 @@ class Picked : public plan::Schedule {
         target_(target_for(kernel.overrides.x86_level)),
         program_(program_of(kernel.spec)),
         column_positions_(column_positions_of(program_)),
-        layout_(program_, target_.vector_bytes / (program_.stored == DType::Float64 ? 8 : 4),
-                Layout::Columns::InLanes),
+        layout_(program_, target_.lanes(program_), Layout::Columns::InLanes),
         code_{[this] { return source(); }} {}
 
   bool accepts(const plan::Problem& problem, const plan::DeviceInfo& info) const override {

@@ -13,7 +13,7 @@ constexpr auto judge_entry = static_cast<Entry>(static_cast<int>(open_entry) + 1
 /// The fewer rows go together, the fewer columns they need between them.
 int choose_lanes(const ir::Program& program, const Target& target) {
   constexpr int fewest = 8;
-  return std::max(fewest, target.vector_bytes / (program.stored == DType::Float64 ? 8 : 4));
+  return std::max(fewest, target.lanes(program));
 }
 
 /// Writes a Judgement where a merge would find its incoming state.

@@ -28,12 +28,11 @@ bool is_one_long_chain(const ir::Program& program) {
 int choose_lanes(const ir::Program& program, const Target& target) {
   // Several vectors of rows share each load of a column, and give the core independent work.
   constexpr int64_t largest_doubled_row = 4096;
-  const int real_bytes = program.stored == DType::Float64 ? 8 : 4;
   const bool is_small = program.bytes_where([](const ir::Array& array) {
     return array.scope == ir::Scope::Row || array.scope == ir::Scope::Local;
   }) <= largest_doubled_row;
   const int vectors = !is_small ? 1 : is_one_long_chain(program) ? 4 : 2;
-  return target.vector_bytes / real_bytes * vectors;
+  return target.lanes(program) * vectors;
 }
 
 Blocking choose_blocking(const Layout& layout, const plan::Problem& problem) {
