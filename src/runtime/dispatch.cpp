@@ -82,6 +82,7 @@ void run(const PlannedCall& call, const Execution& execution) {
   std::vector<void*> targets(call.outputs.size());
   std::ranges::transform(call.outputs, targets.begin(), [&](const OutputView& output) {
     const Extent written = extent_of(output);
+    if (output.device.kind == Device::Kind::Cpu) ask_for_huge_pages(written);
     const auto is_read = [&](const ArrayView& view) { return written.overlaps(extent_of(view)); };
     return !is_copied && std::ranges::any_of(call.arguments, is_read)
                ? temporaries.allocate(written.bytes())

@@ -1,5 +1,7 @@
 #include "runtime/memory.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
@@ -92,6 +94,14 @@ size_t most_bytes_on(Device device) {
   return bytes;
 }
 
+void ask_for_huge_pages(const Extent& extent) {
+  constexpr int64_t huge_page = 2 << 20;
+  const int64_t begin = round_up(extent.begin, huge_page);
+  const int64_t bytes = (extent.end - begin) / huge_page * huge_page;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  if (bytes > huge_page) madvise(reinterpret_cast<void*>(begin), bytes, MADV_HUGEPAGE);
+}
+
 void* Temporaries::allocate(size_t bytes) {
   if (bytes == 0) return nullptr;
   if (device_.kind == Device::Kind::Cuda) {
@@ -102,7 +112,11 @@ void* Temporaries::allocate(size_t bytes) {
     constexpr int64_t cache_line = 64;
     host_.emplace_back(
         std::aligned_alloc(cache_line, round_up(static_cast<int64_t>(bytes), cache_line)));
-    if (host_.back()) return host_.back().get();
+    if (host_.back()) {
+      ask_for_huge_pages(
+          contiguous(host_.back().get(), {static_cast<int64_t>(bytes)}, DType::UInt8));
+      return host_.back().get();
+    }
   }
   throw DeviceError(
       text("out of memory on {}: the call needs {} MB more; free some, or split the batch",

@@ -29,6 +29,10 @@ std::vector<double> as_doubles(const ArrayView& view);
 /// What the host could still give, or all that a GPU has: frameworks hold on to its free memory.
 size_t most_bytes_on(Device device);
 
+/// For host memory that is about to be written. If it is fresh, small pages take longer to fault in
+/// than most kernels take to fill them.
+void ask_for_huge_pages(const Extent& extent);
+
 /// Memory for the length of one call. On a GPU it stays valid for the work that the call queued.
 class Temporaries {
  public:

@@ -80,46 +80,65 @@ Computed without_array(const double* numbers, int64_t k, int64_t offset) {
   return static_cast<Computed>(numbers[k]);
 }
 
-/// Transposes squares of one short vector each way, a cache line of every row at a time. Returns
-/// the number of components that it copied.
 template <typename T>
-int64_t transpose(const T* data, int64_t row_stride, std::span<const int64_t> rows, int64_t dim,
-                  const Packed& to) {
+constexpr int64_t side = 16 / sizeof(T);
+
+/// Of a square of one short vector each way. Its line k is at from(k), and its column k goes to
+/// to(k).
+template <typename T, typename From, typename To>
+void transpose_square(From from, To to) {
   using Vector [[gnu::vector_size(16)]] = T;
-  constexpr int64_t side = sizeof(Vector) / sizeof(T);
+  const auto read = [&](int64_t k) {
+    Vector line;
+    std::memcpy(&line, from(k), sizeof line);
+    return line;
+  };
+  const auto write = [&](int64_t k, Vector column) { std::memcpy(to(k), &column, sizeof column); };
+  const Vector a = read(0);
+  const Vector b = read(1);
+  if constexpr (side<T> == 2) {
+    write(0, __builtin_shufflevector(a, b, 0, 2));
+    write(1, __builtin_shufflevector(a, b, 1, 3));
+  } else {
+    const Vector c = read(2);
+    const Vector d = read(3);
+    const auto write_two = [&](int64_t k, Vector top, Vector bottom) {
+      write(k, __builtin_shufflevector(top, bottom, 0, 1, 4, 5));
+      write(k + 1, __builtin_shufflevector(top, bottom, 2, 3, 6, 7));
+    };
+    write_two(0, __builtin_shufflevector(a, b, 0, 4, 1, 5),
+              __builtin_shufflevector(c, d, 0, 4, 1, 5));
+    write_two(2, __builtin_shufflevector(a, b, 2, 6, 3, 7),
+              __builtin_shufflevector(c, d, 2, 6, 3, 7));
+  }
+}
+
+/// Between rows of an array and lanes, a cache line of every row at a time: to the lanes if the
+/// array is const, and otherwise from them. Returns the number of components that it copied.
+template <typename Element>
+int64_t transpose(Element* data, int64_t row_stride, std::span<const int64_t> rows, int64_t dim,
+                  const Packed lanes) {
+  using T = std::remove_const_t<Element>;
   constexpr int64_t line = 64 / sizeof(T);
-  if (rows.size() % side != 0) return 0;
-  const int64_t whole = dim / side * side;
+  if (lanes.row_step != sizeof(T) || rows.size() % side<T> != 0) return 0;
+  const int64_t whole = dim < 4 ? 0 : dim / side<T> * side<T>;
   for (int64_t begin = 0; begin < whole; begin += line) {
     // The rows are more streams than the hardware follows.
     if (const int64_t ahead = begin + 2 * line; ahead < dim) {
       for (const int64_t row : rows) __builtin_prefetch(data + row * row_stride + ahead, 0, 2);
     }
-    for (int64_t row = 0; row < std::ssize(rows); row += side) {
-      for (int64_t k = begin; k < std::min(whole, begin + line); k += side) {
-        const auto read = [&](int64_t r) {
-          Vector components;
-          std::memcpy(&components, data + rows[row + r] * row_stride + k, sizeof components);
-          return components;
+    for (int64_t row = 0; row < std::ssize(rows); row += side<T>) {
+      std::array<Element*, side<T>> starts;
+      for (int64_t r = 0; r < side<T>; ++r) starts[r] = data + rows[row + r] * row_stride;
+      for (int64_t k = begin; k < std::min(whole, begin + line); k += side<T>) {
+        const auto in_array = [&](int64_t r) { return starts[r] + k; };
+        const auto in_lanes = [&](int64_t c) {
+          return lanes.data + row * sizeof(T) + (k + c) * lanes.component_step;
         };
-        const auto write = [&](int64_t c, Vector lanes) {
-          std::memcpy(to.data + row * to.row_step + (k + c) * to.component_step, &lanes,
-                      sizeof lanes);
-        };
-        if constexpr (side == 2) {
-          const Vector a = read(0);
-          const Vector b = read(1);
-          for (int c = 0; c < 2; ++c) write(c, Vector{a[c], b[c]});
+        if constexpr (std::is_const_v<Element>) {
+          transpose_square<T>(in_array, in_lanes);
         } else {
-          for (int half = 0; half < 4; half += 2) {
-            const auto interleave = [half](Vector a, Vector b) {
-              return Vector{a[half], b[half], a[half + 1], b[half + 1]};
-            };
-            const Vector top = interleave(read(0), read(1));
-            const Vector bottom = interleave(read(2), read(3));
-            write(half, Vector{top[0], top[1], bottom[0], bottom[1]});
-            write(half + 1, Vector{top[2], top[3], bottom[2], bottom[3]});
-          }
+          transpose_square<T>(in_lanes, in_array);
         }
       }
     }
@@ -150,7 +169,7 @@ void pack(const plan::InputData& source, DType dtype, int64_t offset, const plan
     const int64_t component_step = to.component_step;
     int64_t done = 0;
     if constexpr (std::is_same_v<Stored, Computed>) {
-      if (data != nullptr && component_stride == 1 && row_step == sizeof(Stored))
+      if (data != nullptr && component_stride == 1)
         done = transpose(data + offset, row_stride, rows, dim, to);
     }
     const auto copy = [=](int64_t first, auto count, auto read) {
@@ -172,28 +191,27 @@ void pack(const plan::InputData& source, DType dtype, int64_t offset, const plan
     const auto read = [=, first = data + offset](int64_t row, int64_t k) {
       return first[row * row_stride + k * component_stride];
     };
-    switch (dim - done) {
-      case 0: break;
-      case 1: return copy(done, std::integral_constant<int64_t, 1>(), read);
-      case 2: return copy(done, std::integral_constant<int64_t, 2>(), read);
-      case 3: return copy(done, std::integral_constant<int64_t, 3>(), read);
-      default: return copy(done, dim - done, read);
-    }
+    with_short_length(dim - done, [&](auto count) { copy(done, count, read); });
   });
 }
 
 void unpack(const Packed& from, int64_t dim, void* target, DType dtype,
             std::span<const int64_t> rows) {
   with_types(dtype, [=]<typename Stored, typename Computed>(Types<Stored, Computed>) {
-    for (int64_t row = 0; row < std::ssize(rows); ++row) {
-      Stored* const components = static_cast<Stored*>(target) + rows[row] * dim;
-      for (int64_t k = 0; k < dim; ++k) {
-        Computed value;
-        std::memcpy(&value, from.data + row * from.row_step + k * from.component_step,
-                    sizeof value);
-        components[k] = static_cast<Stored>(value);
+    auto* const data = static_cast<Stored*>(target);
+    int64_t done = 0;
+    if constexpr (std::is_same_v<Stored, Computed>) done = transpose(data, dim, rows, dim, from);
+    with_short_length(dim - done, [=](auto count) {
+      const std::byte* place = from.data + done * from.component_step;
+      for (const int64_t row : rows) {
+        for (int64_t k = 0; k < count; ++k) {
+          Computed value;
+          std::memcpy(&value, place + k * from.component_step, sizeof value);
+          data[row * dim + done + k] = static_cast<Stored>(value);
+        }
+        place += from.row_step;
       }
-    }
+    });
   });
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <type_traits>
 
 #include "kernfold/dtype.hpp"
 #include "plan/problem.hpp"
@@ -15,6 +16,19 @@ struct Packed {
   int64_t row_step = 0;
   int64_t component_step = 0;
 };
+
+/// Calls work(length), with a constant if it is that of a point in space. A loop over so few
+/// components would cost more than they do.
+template <typename Work>
+void with_short_length(int64_t length, Work work) {
+  switch (length) {
+    case 0: return;
+    case 1: return work(std::integral_constant<int64_t, 1>());
+    case 2: return work(std::integral_constant<int64_t, 2>());
+    case 3: return work(std::integral_constant<int64_t, 3>());
+    default: return work(length);
+  }
+}
 
 /// Copies the `dim` components of each of `rows`. `offset` is in elements.
 void pack(const plan::InputData& source, DType dtype, int64_t offset, const plan::Strides& strides,

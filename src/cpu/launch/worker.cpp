@@ -184,6 +184,25 @@ int64_t Worker::load_tile(std::span<const int64_t> columns, bool may_borrow) con
   return count;
 }
 
+void Worker::prefetch(Scope scope, std::span<const int64_t> positions) const {
+  constexpr uint64_t line = 64;
+  constexpr uint64_t most_bytes = 8 * line;
+  for (size_t k = 0; k < problem_.inputs.size(); ++k) {
+    const ir::Input& input = kernel_.program.inputs[k];
+    if (input.scope != scope || bindings_.inputs[k].data == nullptr) continue;
+    const plan::Strides& strides = problem_.inputs[k];
+    // Unsigned, since an address that is never read may wrap around.
+    const uint64_t size = size_of(is_floating(input.dtype) ? input.dtype : strides.integer);
+    const uint64_t first =
+        std::bit_cast<uintptr_t>(bindings_.inputs[k].data) + batch_offset(strides) * size;
+    const uint64_t step = strides.row * size;
+    for (uint64_t at = 0; at < std::min(input.dim * size, most_bytes); at += line) {
+      for (const int64_t position : positions)
+        __builtin_prefetch(std::bit_cast<const void*>(first + position * step + at), 0, 2);
+    }
+  }
+}
+
 void Worker::load_column_lanes(std::span<const int64_t> columns) const {
   pack_scope(Scope::Column, tile_, columns);
   call(Entry::HoistTile, nullptr, 1);

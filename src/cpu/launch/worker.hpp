@@ -76,6 +76,8 @@ class Worker {
   void load_rows(std::byte* region, std::span<const int64_t> rows) const;
   /// Returns the number of columns with the padding.
   int64_t load_tile(std::span<const int64_t> columns, bool may_borrow = true) const;
+  /// Asks for the start of each of these points, which will soon be loaded. They need not exist.
+  void prefetch(ir::Scope scope, std::span<const int64_t> positions) const;
   /// For Layout::Columns::InLanes.
   void load_column_lanes(std::span<const int64_t> columns) const;
   /// The columns at consecutive positions, from `position` on.

@@ -13,6 +13,16 @@ ir::Program program_of(ir::KernelSpec spec) {
   return build_program(spec);
 }
 
+/// With short points, several vectors share the calls and let more cache misses overlap.
+int choose_lanes(const ir::Program& program, const Target& target) {
+  constexpr int64_t most_bytes = 24 << 10;  // half of a first-level cache
+  const int64_t lane_bytes = program.bytes_where(
+      [](const ir::Array& array) { return array.scope != ir::Scope::Parameters; });
+  int lanes = target.lanes(program);
+  while (lanes < 4 * target.lanes(program) && 2 * lanes * lane_bytes <= most_bytes) lanes *= 2;
+  return lanes;
+}
+
 int column_positions_of(const ir::Program& program) {
   const auto is_position = [](const ir::Array& array) {
     return array.role == ir::Role::Position && array.scope == ir::Scope::Column;
@@ -29,7 +39,7 @@ class Picked : public plan::Schedule {
         target_(target_for(kernel.overrides.x86_level)),
         program_(program_of(kernel.spec)),
         column_positions_(column_positions_of(program_)),
-        layout_(program_, target_.lanes(program_), Layout::Columns::InLanes),
+        layout_(program_, choose_lanes(program_, target_), Layout::Columns::InLanes),
         code_{[this] { return source(); }} {}
 
   bool accepts(const plan::Problem& problem, const plan::DeviceInfo& info) const override {
@@ -74,9 +84,11 @@ class Picked : public plan::Schedule {
   void gather(const plan::Picking& picking, Worker& worker, const Task& task) const {
     auto* const positions = worker.array<int64_t>(column_positions_);
     worker.start(task);
+    Lanes picked;
+    Lanes loaded;
     for (int64_t place = 0; place < picking_.picks; ++place) {
-      const Lanes picked = picked_at(worker, picking, place, task.end);
-      const Lanes loaded = readable(picked, layout_.lanes);
+      read_picks(worker, picking, place, task.end, picked);
+      std::transform(picked.begin(), picked.begin() + layout_.lanes, loaded.begin(), readable);
       worker.load_column_lanes(std::span(loaded).first(layout_.lanes));
       // No saved index has this value, so the lane adds 0.
       for (int lane = 0; lane < layout_.lanes; ++lane)
