@@ -42,6 +42,17 @@ add("tiled.cuh", 90, TILED,
     ("a retry keeps the first try's sums", "pairs.rows[r] = before[r];", ";"),
     ("only the loading thread knows of a failed guard",
      ") return __syncthreads_or(fails);", ") return __syncthreads(), fails;"))
+add("short_blocks.cuh", 90, "live_short_blocks",
+    ("no run is ever joined", "  if (*job.fault) return;", "  return;"),
+    ("a row may meet a column twice", "!starts || (before & rows) == 0;", "true;"),
+    ("edges are written past their room", "if (first + count + 1 > job.room) return {0, -1};", ""),
+    ("a block is forgotten in its second run",
+     "max(job.blocks[block].begin, run.begin) == row", "job.blocks[block].begin == row"),
+    ("any stretch may be the common one", "exists && is_common ?", "exists ?"),
+    ("a gap between stretches is closed", " || reached < own.begin);", ");"))
+add("contracting.cuh", 90, "live_short_blocks",
+    ("the gate is ignored", "  if (is_shut(launch)) return;\n#pragma unroll 1\n  for (i64 number",
+     "#pragma unroll 1\n  for (i64 number"))
 add("approximations.cuh", 90, GUARDS,
     ("no guard on a denormal root", "root < least_normal - 1 ||", ""),
     ("no guard on a huge divisor", "divisor > largest_divisor - least_normal ||", ""),

@@ -87,3 +87,29 @@ def gpu(request, emulated):
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     return request.getfixturevalue("gpu") if request.param == "cuda" else "cpu"
+
+
+@pytest.fixture
+def live(gpu, emulated, monkeypatch):
+    """The device for tensors of indices. On an emulated GPU the package must be told."""
+    import torch
+
+    from kernfold import _gpu_indices, _options
+
+    if not emulated:
+        yield gpu
+        return
+    joined = _gpu_indices.joined
+    with card.Loans() as loans:
+
+        def lent(arrays):
+            values, address = joined(arrays)
+            loans.array(values)
+            return values, address
+
+        monkeypatch.setattr(_gpu_indices, "joined", lent)
+        monkeypatch.setattr(
+            _gpu_indices, "place_of", lambda a: ("torch", 0) if torch.is_tensor(a) else None
+        )
+        monkeypatch.setattr(_options.Options, "for_arrays_on", lambda options, _: options)
+        yield gpu

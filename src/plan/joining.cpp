@@ -92,8 +92,7 @@ std::shared_ptr<const Blocks> join(const Blocks& given, int64_t rows) {
 }  // namespace
 
 Problem joined(Problem problem, const JoiningCosts& costs) {
-  if (!problem.blocks || problem.live_ranges || problem.lifts_mask || problem.columns > INT32_MAX)
-    return problem;
+  if (!problem.blocks || problem.lifts_mask || problem.columns > INT32_MAX) return problem;
   const Blocks& given = *problem.blocks;
   const double time_apart = given.pairs(costs.rows_together);
   if (given.is_joined() || time_apart <= 2 * given.pairs(1)) return problem;

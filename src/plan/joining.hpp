@@ -15,7 +15,8 @@ struct JoiningCosts {
   double uncommon_column = 1;  // outside the block's common stretch
 };
 
-/// The problem with its blocks joined, if that is quicker.
+/// The problem with its blocks joined, if that is quicker. For live ranges that is their guess, and
+/// asks for them to be joined in each run.
 Problem joined(Problem problem, const JoiningCosts& costs);
 
 }  // namespace kernfold::plan

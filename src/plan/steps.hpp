@@ -55,7 +55,7 @@ using Launch = std::function<void(const Bindings&)>;
 
 /// Something that is prepared from a call's data before a kernel can run.
 struct Need {
-  enum class Kind : uint8_t { Intervals, Tiles, Pairs, Centres };
+  enum class Kind : uint8_t { Intervals, Runs, Tiles, Pairs, Centres };
   Kind kind = Kind::Tiles;
   /// All that sets it apart from others of its kind in the same call.
   std::vector<int64_t> key;

@@ -21,6 +21,12 @@ def genred(formula, aliases, reduction="Sum", *, axis=1, schedule=None, **option
     return routine
 
 
+def overwrite(arrays, values):
+    """Without PyTorch's version counter noticing."""
+    for array, new in zip(arrays, values, strict=True):
+        array.data.copy_(torch.as_tensor(new))
+
+
 def as_tuple(results):
     return results if isinstance(results, tuple) else (results,)
 

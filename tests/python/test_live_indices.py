@@ -6,43 +6,13 @@ import random
 
 import pytest
 import torch
-from emulator import card
-from support import GAUSS, XY, assert_close, dense, genred, randn, ranges_of
+from support import GAUSS, XY, assert_close, dense, genred, overwrite, randn, ranges_of
 
 import kernfold
-from kernfold import _gpu_indices, _options
-
-
-@pytest.fixture
-def live(gpu, emulated, monkeypatch):
-    """The device for tensors of indices. On an emulated GPU the package must be told."""
-    if not emulated:
-        yield gpu
-        return
-    joined = _gpu_indices.joined
-    with card.Loans() as loans:
-
-        def lent(arrays):
-            values, address = joined(arrays)
-            loans.array(values)
-            return values, address
-
-        monkeypatch.setattr(_gpu_indices, "joined", lent)
-        monkeypatch.setattr(
-            _gpu_indices, "place_of", lambda a: ("torch", 0) if torch.is_tensor(a) else None
-        )
-        monkeypatch.setattr(_options.Options, "for_arrays_on", lambda options, _: options)
-        yield gpu
 
 
 def on_host(arrays):
     return [array.cpu().numpy() for array in arrays]
-
-
-def overwrite(arrays, values):
-    """Without PyTorch's version counter noticing."""
-    for array, new in zip(arrays, values, strict=True):
-        array.data.copy_(torch.as_tensor(new))
 
 
 def gauss_arguments(rows, columns, device, dim=3):

@@ -30,15 +30,13 @@ Launcher::Launcher(const ir::Program& program, const Footprint& footprint, plan:
     : program_(program),
       footprint_(footprint),
       problem_(std::move(problem)),
+      rows_per_tile_(rows_per_tile),
       grid_(grid),
       gpu_(Gpu::get(planning.info.device.index)),
       synchronizes_(planning.info.synchronizes),
       numbers_(program.inputs.size()) {
-  if (problem_.blocks && problem_.rows > 0) {
-    tiles_ = prepare_tiles(problem_, rows_per_tile, planning);
-    grid_.tasks = grid.tasks / grid.row_runs * tiles_.capacity;
-    grid_.row_runs = tiles_.capacity;
-  }
+  if (problem_.blocks && problem_.rows > 0)
+    set_tiles(prepare_tiles(problem_, rows_per_tile, planning));
   if ((problem_.pair_lists || problem_.live_pairs) && problem_.rows > 0)
     pairs_ = prepare_pairs(problem_, planning);
   for (const size_t input : problem_.numbers) {
@@ -62,6 +60,27 @@ std::shared_ptr<Launcher> unsplit_launcher(const ir::Program& program, const Foo
 void Launcher::set_gate(const Location& gate, int key) {
   gate_ = gate;
   key_ = key;
+}
+
+void Launcher::set_tiles(TileList tiles) {
+  tiles_ = std::move(tiles);
+  grid_.tasks = grid_.tasks / grid_.row_runs * tiles_.capacity;
+  grid_.row_runs = tiles_.capacity;
+}
+
+std::vector<std::shared_ptr<const Launcher>> Launcher::ways_to_reduce(
+    const plan::Planning& planning) const {
+  if (!problem_.live_ranges || !problem_.blocks->is_joined()) return {shared_from_this()};
+  const JoinedTiles live = prepare_joined_tiles(problem_, rows_per_tile_, gate_, planning);
+  const auto joined = std::make_shared<Launcher>(*this);
+  joined->set_tiles(live.tiles);
+  joined->set_gate(live.way, JoinedTiles::Joined);
+  const auto apart = std::make_shared<Launcher>(*this);
+  apart->set_gate(live.way, JoinedTiles::Apart);
+  // It is nearly always shut, and a block for each of its many tasks would still take time.
+  apart->grid_.most_blocks =
+      std::min(grid_.most_blocks, int64_t{16} * planning.info.multiprocessors);
+  return {joined, apart};
 }
 
 std::vector<plan::Buffer> Launcher::buffers(std::initializer_list<plan::Buffer> others) const {

@@ -31,6 +31,10 @@ class Launcher : public std::enable_shared_from_this<Launcher> {
   /// Before any step is added: the kernels that heed it work only if this int holds `key`.
   void set_gate(const Location& gate, int key);
 
+  /// For a schedule that joins blocks: the launchers of its reducing kernel, which must heed the
+  /// gate. Live ranges may turn out not to join, so they have two, of which one works.
+  std::vector<std::shared_ptr<const Launcher>> ways_to_reduce(const plan::Planning& planning) const;
+
   const plan::Problem& problem() const { return problem_; }
   /// With room for the most tiles that live ranges can have.
   const Grid& grid() const { return grid_; }
@@ -49,9 +53,12 @@ class Launcher : public std::enable_shared_from_this<Launcher> {
   void finish(const KernelLaunch& merge, const plan::Planning& planning) const;
 
  private:
+  void set_tiles(TileList tiles);
+
   const ir::Program& program_;
   const Footprint& footprint_;
   plan::Problem problem_;
+  int64_t rows_per_tile_;
   Grid grid_;
   Gpu& gpu_;
   bool synchronizes_;

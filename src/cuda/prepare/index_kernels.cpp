@@ -11,6 +11,9 @@ namespace {
 constexpr std::string_view indices_cuh =
 #include "indices.cuh.inc"
     ;
+constexpr std::string_view short_blocks_cuh =
+#include "short_blocks.cuh.inc"
+    ;
 
 /// In host memory that every GPU can write.
 std::atomic<int64_t*> fault_word = nullptr;
@@ -29,10 +32,10 @@ int64_t* mapped_fault_word(Gpu& gpu) {
 const plan::Code& index_code() {
   return once([] {
     return plan::Code{[] {
-      return plan::Source{std::string(indices_cuh),
+      return plan::Source{std::string(indices_cuh).append(short_blocks_cuh),
                           {{"formula", "ranges and pairs"}, {"variant", "indices"}},
                           {"kernfold_join_intervals", "kernfold_list_tiles", "kernfold_copy_pairs",
-                           "kernfold_spoil"}};
+                           "kernfold_spoil", "kernfold_join_blocks"}};
     }};
   });
 }

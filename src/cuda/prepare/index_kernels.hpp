@@ -10,7 +10,7 @@ const plan::Code& index_code();
 /// One entry point of indices.cuh, or of other code that serves every formula, loaded.
 class IndexKernel {
  public:
-  enum Entry : uint8_t { JoinIntervals, ListTiles, CopyPairs, Spoil };
+  enum Entry : uint8_t { JoinIntervals, ListTiles, CopyPairs, Spoil, JoinBlocks };
   IndexKernel(Entry entry, const plan::Planning& planning)
       : IndexKernel(index_code(), entry, planning) {}
   IndexKernel(const plan::Code& code, int entry, const plan::Planning& planning);

@@ -92,6 +92,7 @@ struct Joining {
   Summary* summaries;
   Interval* joined;  // each block's are followed by one that marks their end
   Span* sorted;
+  u64* counter;  // is cleared, for short_blocks.cuh
 };
 
 DEVICE bool is_within(Span span, i64 size) {
@@ -113,7 +114,10 @@ extern "C" __global__ void __launch_bounds__(1024) kernfold_join_intervals(const
   // Contractions count columns in 32 bits, where the arrays allow it.
   const u64 most_columns = u64(1) << (job.columns < 1 << 30 ? 30 : 62);
   // Tiles with nothing to reduce read this one.
-  if (blockIdx.x == 0 && threadIdx.x == 0) job.joined[0] = {0, 0};
+  if (blockIdx.x == 0 && threadIdx.x == 0) {
+    job.joined[0] = {0, 0};
+    *job.counter = 0;
+  }
 #pragma unroll 1
   for (i64 block = blockIdx.x; block < job.block_count; block += gridDim.x) {
     const Span rows = job.blocks[block];
@@ -170,8 +174,9 @@ struct Listing {
   i64 other_count;
   i64 rows, rows_per_tile, capacity;
   RowBlock* tiles;
-  Span* order;  // each block's first row, and its number
-  i64* fault;
+  Span* order;      // each block's first row, and its number
+  i64* fault;       // 0 or 1; or 2 where the gate is shut
+  const int* gate;  // if there is one, it is open at 0
 };
 
 // Tiles are ordered by their columns to within an eighth, which is enough to balance the load.
@@ -248,7 +253,7 @@ extern "C" __global__ void __launch_bounds__(1024) kernfold_list_tiles(const Lis
   }
   is_sound = __syncthreads_and(is_sound && difference == 0);
   if (threadIdx.x == 0) {
-    *job.fault = !is_sound;
+    *job.fault = job.gate != nullptr && *job.gate != 0 ? 2 : !is_sound;
     if (!is_sound) job.order[0] = {job.rows, 0};
   }
   __syncthreads();

@@ -232,6 +232,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, LEAST_BLOCKS)
     kernfold_reduce(const BatchGroup batch_group) {
   constexpr int ROWS = THREADS / 2;
   const Launch& launch = batch_group.launch;
+  if (is_shut(launch)) return;
 #pragma unroll 1
   for (i64 number = launch.first_task + blockIdx.x; number < launch.tasks; number += gridDim.x) {
     i64 batch = number / SLICES;

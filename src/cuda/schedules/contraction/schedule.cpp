@@ -48,6 +48,8 @@ struct BatchGroup {
   }
 };
 
+using Launchers = std::vector<std::shared_ptr<const Launcher>>;
+
 /// A source that a problem runs.
 struct Loaded {
   const Tiling* tiling;
@@ -123,9 +125,10 @@ class Contraction : public plan::Schedule {
     const auto launcher =
         std::make_shared<Launcher>(kernel_.program, kernel_.footprint, std::move(problem),
                                    tiling.rows(), grid, scratch_bytes, planning);
+    const Launchers ways = launcher->ways_to_reduce(planning);
     for (int64_t first = 0; first < batches; first += group_size)
       add_steps({launcher, first, std::min(group_size, batches - first), packed_bytes}, loaded,
-                planning);
+                ways, planning);
     launcher->finish({loaded.front().module->functions[Merge], merge_blocks, merge_threads},
                      planning);
   }
@@ -194,7 +197,7 @@ class Contraction : public plan::Schedule {
     return need;
   }
 
-  void add_steps(BatchGroup group, const std::vector<Loaded>& sources,
+  void add_steps(BatchGroup group, const std::vector<Loaded>& sources, const Launchers& ways,
                  const plan::Planning& planning) const {
     const Launcher& launcher = *group.launcher;
     const plan::Problem& problem = launcher.problem();
@@ -218,18 +221,20 @@ class Contraction : public plan::Schedule {
     group.packed.buffer = packed;
     const bool probes = sources.back().tiling->is_for_clusters && !problem.contracts_directly;
     if (probes) group.votes.buffer = steps.allocate(group.batches * Tiling::most_voters);
-    const std::vector used = launcher.buffers(
-        {packed, group.centres.buffer.value_or(packed), group.votes.buffer.value_or(packed)});
+    const auto used = [&] {
+      return group.launcher->buffers(
+          {packed, group.centres.buffer.value_or(packed), group.votes.buffer.value_or(packed)});
+    };
     if (probes) {
       steps.add(
           with_threads(sources.back(), Probe, group.batches * count_voters(problem) * threads),
-          used);
+          used());
     }
 
     for (const Loaded& source : sources) {
       const int64_t points =
           round_up(problem.rows, warp) + round_up(problem.columns, source.tiling->columns);
-      steps.add(with_threads(source, Pack, group.batches * points * quad), used);
+      steps.add(with_threads(source, Pack, group.batches * points * quad), used());
     }
     const int64_t most_tasks = tasks_in_a_launch(
         plain_program_, problem, launcher.grid().tasks * problem.batches(), planning.info);
@@ -238,10 +243,13 @@ class Contraction : public plan::Schedule {
       const int64_t shared_bytes = source.tiling->shared_bytes(planning.info.capability);
       if (shared_bytes > 0)
         Gpu::get(planning.info.device.index).allow_shared_memory(reduce, shared_bytes);
-      steps.add(
-          group.launch_of({reduce, launcher.grid().tasks * group.batches, threads, shared_bytes},
-                          most_tasks),
-          used);
+      for (const auto& way : ways) {
+        group.launcher = way;
+        steps.add(
+            group.launch_of({reduce, way->grid().tasks * group.batches, threads, shared_bytes},
+                            most_tasks),
+            used());
+      }
     }
   }
 

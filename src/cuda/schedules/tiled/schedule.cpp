@@ -70,20 +70,21 @@ class Tiled : public GatedSchedule {
     const int64_t column_bytes = footprint_.column_bytes + (footprint_.keeps_positions ? 8 : 0);
     const int64_t shared_scratch =
         shares_scratch(kernel_.program, footprint_) ? choice.threads * footprint_.scratch_bytes : 0;
-    const KernelLaunch reduce{module.functions[Reduce],
-                              std::min(launcher->grid().tasks, most_blocks), choice.threads,
-                              grid.tile_columns * column_bytes + shared_scratch};
-    if (reduce.blocks > 0) {
+    for (const auto& way : launcher->ways_to_reduce(planning)) {
+      const int64_t tasks = way->grid().tasks;
+      if (tasks == 0) continue;
+      const KernelLaunch reduce{module.functions[Reduce],
+                                std::min({tasks, most_blocks, way->grid().most_blocks}),
+                                choice.threads, grid.tile_columns * column_bytes + shared_scratch};
       const int64_t most_tasks =
           tasks_in_a_launch(kernel_.program, launcher->problem(), grid.tasks, planning.info);
       planning.steps.add(
-          [launcher, reduce, most_tasks](const plan::Bindings& bindings) {
+          [way, reduce, tasks, most_tasks](const plan::Bindings& bindings) {
             LaunchWords words;
-            launcher->write(words, launcher->grid().tasks, bindings);
-            launcher->launch_in_turns(reduce, words, launcher->grid().tasks, most_tasks,
-                                      bindings.stream);
+            way->write(words, tasks, bindings);
+            way->launch_in_turns(reduce, words, tasks, most_tasks, bindings.stream);
           },
-          launcher->buffers());
+          way->buffers());
     }
     launcher->finish({module.functions[Merge], merge_blocks, choice.threads}, planning);
   }
