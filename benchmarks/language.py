@@ -70,7 +70,9 @@ def histogram256(count: int, device: str, points: data.Points = data.cube) -> Ca
 
 def attention(count: int, device: str, mask: str | None) -> Case:
     q, k, v = torch.randn(3, count, 64, device=device)
-    ranges = kernfold.ranges_from_band(count, count, count, 0) if mask == "ranges" else None
+    band = kernfold.ranges_from_band(count, count, count, 0)
+    tensors = tuple(torch.from_numpy(array).to(device) for array in band)
+    ranges = band if mask == "ranges" else tensors if mask == "tensors" else None
     is_causal = mask is not None
 
     def ours() -> Tensor:
@@ -94,6 +96,7 @@ CASES: dict[str, tuple[Callable[[int, str], Case], int, int]] = {
     "histogram256-colours": (partial(histogram256, points=data.colours), 10_000, 100_000),
     "causal-index": (partial(attention, mask="positions"), 8_000, 32_000),
     "causal-band": (partial(attention, mask="ranges"), 8_000, 32_000),
+    "causal-band-tensors": (partial(attention, mask="tensors"), 8_000, 32_000),
     "unmasked": (partial(attention, mask=None), 8_000, 32_000),
 }
 

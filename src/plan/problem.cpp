@@ -24,4 +24,15 @@ int64_t Problem::columns_per_row() const {
   return static_cast<int64_t>(blocks->pairs(1) / static_cast<double>(std::max<int64_t>(rows, 1)));
 }
 
+Problem Problem::of_rows(int64_t first, int64_t count) const {
+  Problem part = *this;
+  if (count == rows) return part;
+  part.rows = count;
+  part.is_added_over_batch = true;
+  if (blocks) part.blocks = blocks->within(first, count, 0, columns);
+  if (mask) part.mask = mask->within(first, count, 0, columns);
+  if (part.live_ranges) part.live_ranges->first_row += first;
+  return part;
+}
+
 }  // namespace kernfold::plan

@@ -52,7 +52,8 @@ struct Problem {
   /// Round every contraction as the CPU does. A softmax's derivative compares exponents with a
   /// saved shift, which another device or other shards may have computed.
   bool contracts_directly = false;
-  /// Results of several batch elements are added together afterwards, and may cancel.
+  /// Results of several batch elements, or parts of one, are added together afterwards, and may
+  /// cancel.
   bool is_added_over_batch = false;
 
   /// If set, a tiled schedule leaves its steps to this: see two_way.hpp.
@@ -70,6 +71,8 @@ struct Problem {
   double pairs(int64_t row_multiple = 1) const;
   /// The average for a row.
   int64_t columns_per_row() const;
+  /// With only these rows of each batch element. The strides are yet to be set.
+  Problem of_rows(int64_t first, int64_t count) const;
 };
 
 }  // namespace kernfold::plan

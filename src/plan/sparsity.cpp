@@ -57,6 +57,30 @@ int64_t Blocks::count_tiles(int64_t rows, int64_t most_rows) const {
   return count + ceil_div(rows - covered, most_rows);
 }
 
+std::shared_ptr<const Blocks> Blocks::within(int64_t top, int64_t rows, int64_t first_column,
+                                             int64_t columns) const {
+  auto part = std::make_shared<Blocks>();
+  std::vector<Interval>& kept = part->intervals;
+  for (auto block = std::ranges::upper_bound(blocks, top, {}, &RowBlock::row_end);
+       block != blocks.end() && block->row_begin < top + rows; ++block) {
+    const int64_t first_interval = std::ssize(kept) - 1;
+    for (int64_t k = block->first_interval; k < block->end_interval; ++k) {
+      const int64_t start = intervals[k].column - first_column;
+      const int64_t length = intervals[k + 1].position - intervals[k].position;
+      const int64_t begin = std::max<int64_t>(start, 0);
+      const int64_t end = std::min(start + length, columns);
+      if (begin >= end) continue;
+      kept.back().column = begin;
+      kept.push_back({0, kept.back().position + end - begin});
+    }
+    const int64_t end_interval = std::ssize(kept) - 1;
+    if (end_interval == first_interval) continue;
+    part->blocks.push_back({std::max<int64_t>(block->row_begin - top, 0),
+                            std::min(block->row_end - top, rows), first_interval, end_interval});
+  }
+  return part;
+}
+
 std::shared_ptr<const void> Indices::derived(
     const std::vector<int64_t>& key,
     const std::function<std::shared_ptr<const void>()>& make) const {

@@ -83,6 +83,9 @@ struct Blocks : Indices {
   /// Covers all `rows` with blocks of at most `most_rows`, the longest-running first.
   std::vector<RowBlock> tiles(int64_t rows, int64_t most_rows) const;
   int64_t count_tiles(int64_t rows, int64_t most_rows) const;
+  /// What lies in a rectangle, numbered from its corner. It is not for joined blocks.
+  std::shared_ptr<const Blocks> within(int64_t top, int64_t rows, int64_t first_column,
+                                       int64_t columns) const;
 };
 
 /// The i and the j of each pair, checked.
@@ -102,6 +105,9 @@ struct LiveRanges {
   std::optional<Half> other;
   /// Intervals that overlap are merged.
   bool distinct = false;
+  /// Of the rows that they describe, the problem has those from `first_row` on.
+  int64_t all_rows = 0;
+  int64_t first_row = 0;
 };
 
 /// Pairs that lie on the GPU, where each run checks that i and j are below these.

@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "plan/far_field.hpp"
 #include "plan/totals.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/planner.hpp"
-#include "runtime/sparsity/sparsity.hpp"
 
 namespace kernfold::runtime {
 namespace {
@@ -66,12 +66,14 @@ void Planner::start_running_total(size_t output) {
 }
 
 bool Planner::may_cut_rows(size_t stage, const plan::Problem& problem) const {
-  // Blocks, saved indices and the error of a far field all refer to the whole of the rows.
-  if (Sparsity::of(call_.options) != nullptr || problem.blocks || problem.mask ||
-      pipeline_.stages[stage].kept != pipeline_.kept || computation_.recipe().tolerance)
+  // Lists of pairs and saved indices refer to the whole of the rows.
+  if (call_.options.pairs || problem.lifts_mask || pipeline_.stages[stage].kept != pipeline_.kept)
     return false;
-  // So does the centre of a distance, on which the rounding of a softmax's exponents depends.
+  // So does the error of a far field.
   const Kernel& kernel = computation_.stage_kernel(stage, shape_.dtype);
+  if (plan::far::fits(problem) && plan::far::code_for(kernel.lowered(), ir::Summing::InGroups))
+    return false;
+  // And the centre of a distance, on which the rounding of a softmax's exponents depends.
   const auto is_long = [&](const ir::Input& input) {
     return input.scope != ir::Scope::Parameters &&
            input.dim >= kernel.spec().numerics.shortest_contraction;
@@ -122,10 +124,9 @@ void Planner::add_slabs(size_t stage, const plan::Problem& problem) {
       writes.push_back(is_slabbed(slot) ? allocate(bytes)
                                         : place_in_result(slot, problem.rows, slab));
     }
-    plan::Problem part = problem;
-    part.rows = slab.rows();
     steps_.forget_needs();
-    add_kernel(kernel, inputs_of(kernel, slab), slab.outer(), std::move(part),
+    add_kernel(kernel, inputs_of(kernel, slab), slab.outer(),
+               problem.of_rows(slab.begin.back(), slab.rows()),
                Geometry::packed(slab.outer(), slab.rows(), 1), writes, stage);
     for (const auto& total : running_totals_) {
       for (size_t k = 0; k < writes.size(); ++k) {

@@ -10,6 +10,7 @@ import pytest
 import torch
 from support import assert_close, dense, genred, randn, ranges_of
 
+import kernfold
 from kernfold import LazyTensor, _pair_slabs
 
 
@@ -42,6 +43,10 @@ def cases():
     routine = genred("Square(p|Square(x*y+p))", ["x=Vi(1)", "y=Vj(1)", "p=Pm(512)"])
     args = points(60_000, 1), points(512)
     yield "long parameter", lambda x, p: routine(x, torch.ones(1, 1), p), args, 100
+    ranges = kernfold.ranges_from_band(60_000, 1, 50_000, 0, block=100)
+    yield "with ranges", lambda x, p: routine(x, torch.ones(1, 1), p, ranges=ranges), args, 100
+    loose = genred("Square(p|Square(x*y+p))", ["x=Vi(1)", "y=Vj(1)", "p=Pm(512)"], tolerance=1e-3)
+    yield "with a tolerance", lambda x, p: loose(x, torch.ones(1, 1), p), args, 100
 
     # 144 MB for a number of each pair.
     short = points(6000, 2), points(6000, 2, seed=1)
@@ -126,10 +131,26 @@ def test_slabs_keep_their_positions(device, reduction):
     assert_same_in_slabs(formula, XYP, reduction, args, 60)
 
 
-def test_slabs_with_ranges(device):
+@pytest.mark.parametrize("reduction", ["Sum", "Min"])
+def test_slabs_with_ranges(device, reduction):
     args = [randn(*shape, device=device) for shape in ((4, 7, 2), (9, 2), (2,))]
     ranges, _ = ranges_of([0, 3, 7], [0, 4, 9], [[1, 0], [1, 1]])
-    assert_same_in_slabs(FORMULA, XYP, "Sum", args, 60, ranges=ranges)
+    assert_same_in_slabs(FORMULA, XYP, reduction, args, 60, ranges=ranges)
+
+
+@pytest.mark.parametrize("block", [1, 70])
+def test_slabs_with_ranges_on_the_gpu(live, block):
+    args = [randn(*shape, device=live) for shape in ((300, 2), (200, 2), (2,))]
+    band = kernfold.ranges_from_band(300, 200, 40, 90, block)
+    ranges = [torch.from_numpy(array).to(live) for array in band]
+    assert_same_in_slabs(FORMULA, XYP, "Sum", args, 2500, ranges=ranges)
+
+
+def test_slabs_with_a_mask_by_position(device):
+    args = [randn(*shape, device=device) for shape in ((700, 2), (700, 2), (2,))]
+    # `derivatives` takes the sine of p's gradient, which would magnify a large one's rounding.
+    formula = f"Where(ColumnIndex()+100<RowIndex(),{FORMULA}/700,0)"
+    assert_same_in_slabs(formula, XYP, "Sum", args, 4000)
 
 
 def test_slabs_beside_the_gradient_of_a_table(device):

@@ -87,8 +87,10 @@ struct Joining {
   const i64* ends;
   const Span* intervals;
   i64 block_count, interval_count, rows, columns;
-  i64 index;     // 0 if the rows are i, and 1 if they are j
-  i64 distinct;  // overlapping intervals are merged
+  i64 index;        // 0 if the rows are i, and 1 if they are j
+  i64 distinct;     // overlapping intervals are merged
+  Span window;      // the rows that the launch has
+  Span* in_window;  // each block's rows there
   Summary* summaries;
   Interval* joined;  // each block's are followed by one that marks their end
   Span* sorted;
@@ -125,6 +127,12 @@ extern "C" __global__ void __launch_bounds__(1024) kernfold_join_intervals(const
     bool is_sound = is_within(rows, job.rows) && is_within(listed, job.interval_count);
     const i64 first = is_sound ? listed.begin : 0;
     const i64 count = is_sound ? listed.end - first : 0;
+    if (threadIdx.x == 0) {
+      const auto place_of = [&](i64 row) {
+        return min(max(row, job.window.begin), job.window.end) - job.window.begin;
+      };
+      job.in_window[block] = {place_of(rows.begin), place_of(rows.end)};
+    }
     Span* const sorted = job.sorted + first;
     Interval* const joined = job.joined + first + block;
 

@@ -55,9 +55,11 @@ struct Arrays {
 struct IntervalArrays : Arrays {
   explicit IntervalArrays(const Half& half)
       : summaries(add(half.blocks, summary_bytes)),
+        spans(add(half.blocks, span_bytes)),
         joined(add(half.intervals + half.blocks + 1, span_bytes)),
         sorted(add(half.intervals, span_bytes)) {}
   int64_t summaries;
+  int64_t spans;
   int64_t joined;
   int64_t sorted;
   int64_t counter = add(1, 8);
@@ -89,25 +91,22 @@ struct RunArrays : Arrays {
   int64_t stretches = add(room, sizeof(plan::Stretch));
 };
 
-const int64_t* const* arrays_of(const Half& half, const plan::Bindings& bindings) {
-  return &(*bindings.live_indices)[size_t{3} * half.index];
-}
-
+/// The blocks' rows are then numbered within `window`.
 plan::Buffer joined_intervals(const Half& half, bool distinct, int64_t rows, int64_t columns,
-                              const plan::Planning& planning) {
+                              std::array<int64_t, 2> window, const plan::Planning& planning) {
   return planning.steps.meet({Need::Kind::Intervals, {half.index, int64_t{distinct}}}, [&] {
     const IndexKernel kernel(IndexKernel::JoinIntervals, planning);
     const IntervalArrays at(half);
     const plan::Buffer buffer = planning.steps.allocate(at.bytes);
     const int64_t blocks = std::clamp<int64_t>(half.blocks, 1, int64_t{1} << 20);
     planning.steps.add([=](const plan::Bindings& bindings) {
-      const int64_t* const* const arrays = arrays_of(half, bindings);
+      const int64_t* const* const arrays = &(*bindings.live_indices)[size_t{3} * half.index];
       const int64_t memory = word_of(bindings[buffer]);
       kernel.launch(
           blocks, threads_for(half.intervals / blocks),
           {word_of(arrays[0]), word_of(arrays[1]), word_of(arrays[2]), half.blocks, half.intervals,
-           rows, columns, half.index, int64_t{distinct}, memory + at.summaries, memory + at.joined,
-           memory + at.sorted, memory + at.counter},
+           rows, columns, half.index, int64_t{distinct}, window[0], window[1], memory + at.spans,
+           memory + at.summaries, memory + at.joined, memory + at.sorted, memory + at.counter},
           bindings.stream);
     });
     return buffer;
@@ -126,16 +125,17 @@ class LiveTiles {
         // Each block, and each gap beside one, may end in a short tile.
         in_tiles_(live_.own.blocks,
                   std::min(rows_, rows_ / rows_per_tile + 2 * live_.own.blocks + 1)),
-        intervals_(joined_intervals(live_.own, live_.distinct, rows_, problem.columns, planning)) {
+        intervals_(joined_intervals(live_.own, live_.distinct, live_.all_rows, problem.columns,
+                                    {live_.first_row, live_.first_row + rows_}, planning)) {
     const Need need{Need::Kind::Tiles, {live_.own.index, int64_t{live_.distinct}, rows_per_tile}};
     tiles_ = planning.steps.meet(need, [&] {
       const Summaries own{intervals_, live_.own.blocks};
-      const Summaries others = live_.other
-                                   ? Summaries{joined_intervals(*live_.other, live_.distinct,
-                                                                problem.columns, rows_, planning),
-                                               live_.other->blocks}
-                                   : own;
-      return list_tiles(std::nullopt, own, others, in_tiles_, {});
+      const Summaries others =
+          live_.other ? Summaries{joined_intervals(*live_.other, live_.distinct, problem.columns,
+                                                   live_.all_rows, {0, problem.columns}, planning),
+                                  live_.other->blocks}
+                      : own;
+      return list_tiles(in_intervals_.spans, own, others, in_tiles_, {});
     });
   }
 
@@ -170,21 +170,19 @@ class LiveTiles {
     int64_t count;
   };
 
-  /// The blocks' rows are the caller's, or at an offset from their summaries.
-  plan::Buffer list_tiles(std::optional<int64_t> spans, Summaries own, Summaries others,
-                          const TileArrays& at, const Location& gate) const {
+  /// The blocks' rows are at an offset from their summaries.
+  plan::Buffer list_tiles(int64_t spans, Summaries own, Summaries others, const TileArrays& at,
+                          const Location& gate) const {
     const IndexKernel kernel(IndexKernel::ListTiles, planning_);
     const plan::Buffer buffer = planning_.steps.allocate(at.bytes);
     planning_.steps.add(
-        [=, half = live_.own, rows = rows_,
-         rows_per_tile = rows_per_tile_](const plan::Bindings& bindings) {
+        [=, rows = rows_, rows_per_tile = rows_per_tile_](const plan::Bindings& bindings) {
           const int64_t memory = word_of(bindings[buffer]);
           const int64_t summaries = word_of(bindings[own.buffer]);
           kernel.launch(1, most_threads,
-                        {spans ? summaries + *spans : word_of(arrays_of(half, bindings)[0]),
-                         summaries, own.count, word_of(bindings[others.buffer]), others.count, rows,
-                         rows_per_tile, at.capacity, memory + at.tiles, memory + at.order,
-                         memory + at.fault, word_of(gate.in(bindings))},
+                        {summaries + spans, summaries, own.count, word_of(bindings[others.buffer]),
+                         others.count, rows, rows_per_tile, at.capacity, memory + at.tiles,
+                         memory + at.order, memory + at.fault, word_of(gate.in(bindings))},
                         bindings.stream);
         },
         {own.buffer, others.buffer, gate.buffer.value_or(buffer)});
@@ -202,7 +200,7 @@ class LiveTiles {
           const int64_t memory = word_of(bindings[buffer]);
           kernel.launch(
               at.count, plan::joined_rows,
-              {word_of(arrays_of(half, bindings)[0]), intervals + in_intervals.summaries,
+              {intervals + in_intervals.spans, intervals + in_intervals.summaries,
                intervals + in_intervals.joined, tiles + in_tiles.order, tiles + in_tiles.fault,
                half.blocks, rows, at.room, intervals + in_intervals.counter, memory + at.edges,
                memory + at.intervals, memory + at.stretches, memory + at.spans,

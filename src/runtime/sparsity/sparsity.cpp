@@ -163,7 +163,8 @@ void Sparsity::restrict(plan::Problem& problem, const formulas::Pipeline& pipeli
     problem.live_pairs = plan::LivePairs{shape.ends_of_indices()};
     return;
   }
-  plan::LiveRanges ranges{half_of(live, stage.kept), std::nullopt, stage.distinct_pairs};
+  plan::LiveRanges ranges{half_of(live, stage.kept), std::nullopt, stage.distinct_pairs,
+                          problem.rows};
   if (needs_both_halves) ranges.other = half_of(live, pipeline.kept);
   problem.live_ranges = ranges;
   check_a_copy(

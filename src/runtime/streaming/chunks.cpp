@@ -38,29 +38,4 @@ Chunk Chunking::chunk(int64_t run, int64_t part) const {
   return chunk;
 }
 
-std::shared_ptr<const plan::Blocks> blocks_within(const plan::Blocks& whole, const Chunk& chunk) {
-  auto within = std::make_shared<plan::Blocks>();
-  std::vector<plan::Interval>& intervals = within->intervals;
-  const int64_t top = chunk.first[0];
-  const int64_t rows = chunk.count[0];
-  for (auto block = std::ranges::upper_bound(whole.blocks, top, {}, &plan::RowBlock::row_end);
-       block != whole.blocks.end() && block->row_begin < top + rows; ++block) {
-    const int64_t first_interval = std::ssize(intervals) - 1;
-    for (int64_t k = block->first_interval; k < block->end_interval; ++k) {
-      const int64_t start = whole.intervals[k].column - chunk.first_column;
-      const int64_t length = whole.intervals[k + 1].position - whole.intervals[k].position;
-      const int64_t begin = std::max<int64_t>(start, 0);
-      const int64_t end = std::min(start + length, chunk.columns);
-      if (begin >= end) continue;
-      intervals.back().column = begin;
-      intervals.push_back({0, intervals.back().position + end - begin});
-    }
-    const int64_t end_interval = std::ssize(intervals) - 1;
-    if (end_interval == first_interval) continue;
-    within->blocks.push_back({std::max<int64_t>(block->row_begin - top, 0),
-                              std::min(block->row_end - top, rows), first_interval, end_interval});
-  }
-  return within;
-}
-
 }  // namespace kernfold::runtime::streaming

@@ -36,7 +36,4 @@ struct Chunking {
   Chunk chunk(int64_t run, int64_t part) const;
 };
 
-/// What lies in the chunk, numbered from its corner.
-std::shared_ptr<const plan::Blocks> blocks_within(const plan::Blocks& whole, const Chunk& chunk);
-
 }  // namespace kernfold::runtime::streaming

@@ -36,7 +36,9 @@ class Pass {
         poll();
         const Chunk chunk = chunking.chunk(run, part);
         std::shared_ptr<const plan::Blocks> blocks;
-        if (stage_.problem().blocks) blocks = blocks_within(*stage_.problem().blocks, chunk);
+        if (stage_.problem().blocks)
+          blocks = stage_.problem().blocks->within(chunk.first[0], chunk.count[0],
+                                                   chunk.first_column, chunk.columns);
         // Rows with no pairs at all still need the results of an empty reduction.
         const bool is_needed = !has_results && part == chunking.parts() - 1;
         if (blocks && blocks->blocks.empty() && !is_needed) continue;
