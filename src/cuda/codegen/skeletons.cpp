@@ -32,6 +32,9 @@ constexpr std::string_view exp64_cuh =
 constexpr std::string_view integers_cuh =
 #include "integers.cuh.inc"
     ;
+constexpr std::string_view points_cuh =
+#include "points.cuh.inc"
+    ;
 constexpr std::string_view totals_cuh =
 #include "totals.cuh.inc"
     ;
@@ -55,6 +58,8 @@ std::string only_in(Image image, std::string_view code) {
 }
 
 std::string_view delivery_code() { return delivery_cuh; }
+
+std::string_view points_code() { return points_cuh; }
 
 std::string surround(const ir::Program& program, const Footprint& footprint,
                      std::string_view constants, std::string kernels) {

@@ -16,6 +16,9 @@ std::string only_in(Image image, std::string_view code);
 /// Defines `deliver`, after the program's routines.
 std::string_view delivery_code();
 
+/// points.cuh, for after the program's routines.
+std::string_view points_code();
+
 /// Adds what every skeleton needs before `kernels`, and the merge after them.
 std::string surround(const ir::Program& program, const Footprint& footprint,
                      std::string_view constants, std::string kernels);

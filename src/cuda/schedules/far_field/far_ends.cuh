@@ -6,31 +6,14 @@ struct Ends {
   Far far;
 };
 
-DEVICE void read_point(const Task& task, const Parameters& parameters, int side, i64 position,
-                       Real (&at)[AXES], Real* weights) {
-  if (side == 0) {
-    Row row;
-    row.position = position;
-    hoist_row(task, parameters, row);
-    unpack(row, at, weights);
-  } else {
-    Column column;
-    hoist_column(task, parameters, &column, &position);
-    unpack(column, at, weights);
-  }
-}
-
 // Calls visit(far, task, parameters, number) for `count` pieces of work in each batch element.
 template <typename Visit>
 DEVICE void for_each_piece(const Ends& ends, i64 count, Visit visit) {
-#pragma unroll 1
-  for (i64 number = blockIdx.x; number < ends.far.batches * count; number += gridDim.x) {
-    const i64 batch = ends.far.batches == 1 ? 0 : number / count;
-    const Task task = make_task(ends.launch, batch);
+  for_each_tile(ends.launch, ends.far.batches, count, [&](const Task& task, i64 batch, i64 piece) {
     Parameters parameters;
     hoist_parameters(task, parameters);
-    visit(element_of(ends.far, batch), task, parameters, number - batch * count);
-  }
+    visit(element_of(ends.far, batch), task, parameters, piece);
+  });
 }
 
 // The same with a place of the side that `argument` names, for each thread.
@@ -51,7 +34,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) kernfold_far_compare(const
   for_each_point(ends, [&](const Far& far, const Task& task, const Parameters& given, i64 place) {
     const Side own = side_of(far, side);
     Real at[AXES], parameters[PARAMETERS + 1], scales[AXES];
-    read_point(task, given, side, own.order[place], at, nullptr);
+    locate(task, given, side, own.order[place], at);
     unpack(given, scales, parameters);
     bool differs = false;
 #pragma unroll
@@ -65,13 +48,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) kernfold_far_compare(const
 // Two frames around the block's points: one leaves out the least and the greatest of each
 // coordinate, and the other an eighth at each end.
 DEVICE void widen_frames(double own, int axis, Frame (&frames)[2]) {
-  __shared__ double values[THREADS], sorted[THREADS];
-  values[threadIdx.x] = own;
-  __syncthreads();
-  int below = 0;
-  for (unsigned k = 0; k < THREADS; ++k)
-    below += values[k] < own || (values[k] == own && k < threadIdx.x);
-  sorted[below] = own;
+  __shared__ double sorted[THREADS];
+  sorted[rank_in_block<THREADS>(own)] = own;
   __syncthreads();
 #pragma unroll
   for (int k = 0; k < 2; ++k) {
@@ -89,9 +67,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) kernfold_far_frame(const E
   for_each_piece(ends, 2, [&](const Far& far, const Task& task, const Parameters& given, i64 side) {
     Real at[AXES], parameters[PARAMETERS + 1], scales[AXES];
     unpack(given, scales, parameters);
-    const u64 scattered = threadIdx.x * 0x9e3779b9u + 0x80000000u;
-    read_point(task, given, int(side), i64(scattered * side_of(far, int(side)).count >> 32), at,
-               nullptr);
+    locate(task, given, int(side), scattered(threadIdx.x, side_of(far, int(side)).count), at);
     Frame frames[2] = {};
 #pragma unroll
     for (int axis = 0; axis < AXES; ++axis) {
@@ -146,7 +122,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) kernfold_far_keys(const En
   const int side = int(ends.far.argument);
   for_each_point(ends, [&](const Far& far, const Task& task, const Parameters& given, i64 place) {
     Real at[AXES];
-    read_point(task, given, side, place, at, nullptr);
+    locate(task, given, side, place, at);
     side_of(far, side).keys[place] = key_of(at, far.state->frames[side], far.state->scales);
   });
 }
@@ -167,7 +143,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) kernfold_far_gather(const 
     const unsigned position = far.is_applying ? own.order[place] : own.sorted[place];
     Real at[AXES];
     Real* const weights = own.weights + place * width;
-    read_point(task, given, side, position, at, weights);
+    locate(task, given, side, position, at, weights);
     if (far.is_applying) {
       if (!far.state->report.is_settled) sum_exactly(far);
       return;

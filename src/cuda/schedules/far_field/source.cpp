@@ -133,7 +133,8 @@ std::string code_of_ends(const FarKernel& kernel) {
   for (const int side : {0, 1}) {
     const std::span arrays(far.sides[side]);
     code += text(
-        "DEVICE void unpack(const {}& point, Real* at, Real* weights) {{\n"
+        "DEVICE void coordinates_of(const Parameters&, const {}& point, Real* at, Real* weights = "
+        "nullptr) {{\n"
         "{}  if (weights == nullptr) return;\n{}}}\n\n",
         side == 0 ? "Row" : "Column", copies("at", "point", arrays.first(far.coordinates)),
         copies("weights", "point", arrays.subspan(far.coordinates)));
@@ -207,8 +208,8 @@ plan::Source source_of_formula(const FarKernel& kernel, plan::Labels labels) {
       leaves_of_a_part, allowance, of_the_nearest, clearly);
   // A probe's last routine reads the parameters too.
   const std::string others =
-      text("{}{}\n{}{}", class_of("struct Probe", far.probe, "Parameters parameters;\n"),
-           far_search_cuh, code_of_ends(kernel), far_ends_cuh);
+      text("{}{}\n{}{}\n{}", class_of("struct Probe", far.probe, "Parameters parameters;\n"),
+           far_search_cuh, code_of_ends(kernel), points_code(), far_ends_cuh);
   const std::string code =
       text("{}\n{}\n{}{}", far_layout_cuh, far_operands_cuh,
            only_in(Image::Reduce,

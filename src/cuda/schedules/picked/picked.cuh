@@ -24,12 +24,10 @@ DEVICE int span_bits(int level) { return FIRST_SPAN_BITS + LEVEL_BITS * level; }
 template <typename Visit>
 DEVICE void for_each_number(const Launch& launch, i64 count, Visit visit) {
   const i64 tiles = (count + THREADS - 1) / THREADS;
-#pragma unroll 1
-  for (i64 tile = blockIdx.x; tile < launch.tasks * tiles; tile += gridDim.x) {
-    const i64 batch = launch.tasks == 1 ? 0 : tile / tiles;
-    const i64 number = (tile - batch * tiles) * THREADS + threadIdx.x;
-    if (number < count) visit(make_task(launch, batch), batch, number);
-  }
+  for_each_tile(launch, launch.tasks, tiles, [&](const Task& task, i64 batch, i64 tile) {
+    const i64 number = tile * THREADS + threadIdx.x;
+    if (number < count) visit(task, batch, number);
+  });
 }
 
 #ifndef WITHOUT_REDUCE

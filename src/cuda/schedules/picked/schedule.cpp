@@ -128,8 +128,9 @@ class Picked : public plan::Schedule {
         "constexpr int PICKS = {}, INDICES = {}, FIRST_SPAN_BITS = {}, LEVEL_BITS = {};\n"
         "constexpr bool ROWS_PICK = {};\n",
         picking_.picks, picking_.input, first_span_bits(), level_bits, picking_.rows_pick);
-    return {surround(program, footprint_, constants,
-                     text("{}{}", Printer(program).routines(footprint_), picked_cuh)),
+    return {surround(
+                program, footprint_, constants,
+                text("{}{}\n{}", Printer(program).routines(footprint_), points_code(), picked_cuh)),
             plan::skipping_labels(kernel_.labels, "picked"),
             {"kernfold_picked", "kernfold_list_picks"}};
   }

@@ -51,11 +51,6 @@ DEVICE Span span_of(const Skipping& skipping, int row) {
   return skipping.cut_count == 0 ? Span{0, 1} : skipping.spans[row];
 }
 
-// Number `k` of a sequence that spreads evenly below `count`.
-DEVICE i64 scattered(unsigned k, i64 count, unsigned step = 0x9e3779b9) {
-  return i64(u64(k * step + 0x80000000u) * u64(count) >> 32);
-}
-
 DEVICE int nodes_at(const Launch& launch, int level) {
   return int(unsigned(launch.columns - 1) / LEAF >> 2 * level) + 1;
 }
@@ -83,14 +78,12 @@ struct WidenOverWarp {
 template <typename Visit>
 DEVICE void for_each_place(const Skipping& skipping, i64 count, Visit visit) {
   const i64 tiles = (count + THREADS - 1) / THREADS;
-#pragma unroll 1
-  for (i64 number = blockIdx.x; number < skipping.batches * tiles; number += gridDim.x) {
-    const i64 batch = skipping.batches == 1 ? 0 : number / tiles;
-    const Task task = make_task(skipping.launch, batch);
-    Parameters parameters;
-    hoist_parameters(task, parameters);
-    visit(task, parameters, batch, (number - batch * tiles) * THREADS + threadIdx.x);
-  }
+  for_each_tile(skipping.launch, skipping.batches, tiles,
+                [&](const Task& task, i64 batch, i64 tile) {
+                  Parameters parameters;
+                  hoist_parameters(task, parameters);
+                  visit(task, parameters, batch, tile * THREADS + threadIdx.x);
+                });
 }
 
 template <int COUNT>

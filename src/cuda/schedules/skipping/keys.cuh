@@ -8,34 +8,14 @@ constexpr int BITS = 64 / COORDINATES < 24 ? 64 / COORDINATES : 24;
 // The doublings of the distance that the grid reaches.
 constexpr int OCTAVES = 1 << BITS / 4;
 
-DEVICE void locate(const Task& task, const Parameters& parameters, int side, i64 position,
-                   Real (&at)[COORDINATES]) {
-  if (side == 0) {
-    Row row;
-    row.position = position;
-    hoist_row(task, parameters, row);
-    coordinates_of(parameters, row, at);
-  } else {
-    Column column;
-    hoist_column(task, parameters, &column, &position);
-    coordinates_of(parameters, column, at);
-  }
-}
-
 DEVICE i64 points_of(const Launch& launch, int side) {
   return side == 0 ? launch.rows : launch.columns;
 }
 
 // Of the values of the block's threads, none of which is NaN.
 DEVICE Real value_of_rank(Real own, int rank) {
-  __shared__ Real values[THREADS];
   __shared__ Real found;
-  values[threadIdx.x] = own;
-  __syncthreads();
-  int below = 0;
-  for (unsigned k = 0; k < THREADS; ++k)
-    below += values[k] < own || (values[k] == own && k < threadIdx.x);
-  if (below == rank) found = own;
+  if (rank_in_block<THREADS>(own) == rank) found = own;
   __syncthreads();
   return found;
 }

@@ -109,8 +109,8 @@ plan::Source skipping_source(const ir::SkippingProgram& skipping, const Footprin
   add_verdict("sift", skipping.sift);
   code += text("DEVICE i64& columns_of(Row& row) {{ return row.a{}[0]; }}\n\n", skipping.columns);
   code += coordinates_function(skipping, true) + coordinates_function(skipping, false);
-  code += text("{}{}{}\n{}{}", boxed_function(skipping), delivery_code(), boxes_cuh,
-               only_in(Image::Reduce, walking_cuh),
+  code += text("{}{}{}\n{}\n{}{}", boxed_function(skipping), delivery_code(), points_code(),
+               boxes_cuh, only_in(Image::Reduce, walking_cuh),
                only_in(Image::Others, text("{}\n{}\n{}\n{}\n{}", sampling_cuh, trial_cuh,
                                            pieces_cuh, keys_cuh, building_cuh)));
   return {surround(program, footprint, constants, std::move(code)),
