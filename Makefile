@@ -56,6 +56,7 @@ benchmark: build $(VENV)/requirements-dev.done
 	$(python) benchmarks/run.py
 	$(python) benchmarks/cpu.py
 	$(python) benchmarks/local.py
+	$(python) benchmarks/neighbour_gradients.py
 	$(python) benchmarks/language.py
 	$(python) benchmarks/far_field.py
 	$(python) benchmarks/jobs.py

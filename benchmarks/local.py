@@ -93,10 +93,17 @@ def chamfer(count: int, device: str) -> Case:
 
 
 def gauss(
-    points: data.Points, count: int, device: str, g: float = 5000, grad: bool = False
+    points: data.Points,
+    count: int,
+    device: str,
+    g: float = 5000,
+    grad: bool = False,
+    width: int = 1,
 ) -> Case:
-    x, y, b = (a.to(device) for a in (points(count, 3), points(count, 3), torch.rand(count, 1)))
-    routine = kernfold.Genred("Exp(-g*SqDist(x,y))*b", ["g=Pm(1)", *xy(3), "b=Vj(1)"], axis=1)
+    x, y, b = (a.to(device) for a in (points(count, 3), points(count, 3), torch.rand(count, width)))
+    routine = kernfold.Genred(
+        "Exp(-g*SqDist(x,y))*b", ["g=Pm(1)", *xy(3), f"b=Vj({width})"], axis=1
+    )
     weights = b.double()
     return Case(
         with_gradients(partial(routine, g), x, y, b) if grad else partial(routine, g, x, y, b),
@@ -155,6 +162,9 @@ CASES: dict[str, Callable[[int, str], Case]] = {
     "narrow": partial(gauss, data.cube),
     "narrow-colours": partial(gauss, data.colours),
     "narrow-grad": partial(gauss, data.cube, grad=True),
+    "narrow-wide": partial(gauss, data.cube, width=64),
+    "narrow-wide-grad": partial(gauss, data.cube, width=64, grad=True),
+    "narrow-wide-colours": partial(gauss, data.colours, width=64),
     "sharp-lse": sharp_lse,
     "cutoff": cutoff,
     "periodic": periodic,

@@ -233,6 +233,12 @@ double cost_of(const Routine& routine, double rare_share) {
   return cost;
 }
 
+bool KernelSpec::has_long_vectors() const {
+  return std::ranges::any_of(inputs, [&](const Input& input) {
+    return input.scope != Scope::Parameters && input.dim >= numerics.shortest_contraction;
+  });
+}
+
 std::vector<formulas::NodeId> KernelSpec::nodes() const {
   std::vector<formulas::NodeId> roots;
   for (const formulas::Term& term : terms) {

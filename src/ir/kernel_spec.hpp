@@ -55,6 +55,8 @@ struct KernelSpec {
   Numerics numerics;
 
   bool is_column_term(size_t term) const { return term + column_terms >= terms.size(); }
+  /// Whether the rows or the columns have an input that is long enough to contract.
+  bool has_long_vectors() const;
   /// The nodes that the terms are computed from, operands first.
   std::vector<formulas::NodeId> nodes() const;
 };

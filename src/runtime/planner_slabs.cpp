@@ -74,12 +74,8 @@ bool Planner::may_cut_rows(size_t stage, const plan::Problem& problem) const {
   if (plan::far::fits(problem) && plan::far::code_for(kernel.lowered(), ir::Summing::InGroups))
     return false;
   // And the centre of a distance, on which the rounding of a softmax's exponents depends.
-  const auto is_long = [&](const ir::Input& input) {
-    return input.scope != ir::Scope::Parameters &&
-           input.dim >= kernel.spec().numerics.shortest_contraction;
-  };
   return pipeline_.root.family != formulas::Family::Exponential ||
-         std::ranges::none_of(kernel.spec().inputs, is_long);
+         !kernel.spec().has_long_vectors();
 }
 
 void Planner::store_positions() {

@@ -59,6 +59,7 @@ const Interval& Bounds::of(Scalar x) {
 }
 
 Interval Bounds::compute(Scalar x) {
+  if (has_counter(x)) refuse_long_vectors();
   if (is_of_one_column() || x.level() == Level::Parameters ||
       (x.level() == Level::Row && !is_of_two_boxes_))
     return Interval::of_point(x);
@@ -179,15 +180,19 @@ Scalar Bounds::size_of(Scalar x) {
   if (const auto known = sizes_.find(x.id); known != sizes_.end()) return known->second;
   const auto size = [&] {
     if (x.is(Code::Neg)) return size_of(x.operand(0));
+    if (is_long(x)) return size_of_long(x);
     if (x.level() != Level::Pair || formula_.function_behind(x) != nullptr)
       return of(x).largest_size();
     if (x.is(Code::Mul)) return operation(Code::Mul, size_of(x.operand(0)), size_of(x.operand(1)));
-    if (!x.is(Code::Select)) return of(x).largest_size();
-    const Interval& condition = of(x.operand(0));
-    return select(condition.high, size_of(x.operand(1)), x.like(0)) +
-           select(condition.low, x.like(0), size_of(x.operand(2)));
+    return x.is(Code::Select) ? size_of_choice(x) : of(x).largest_size();
   }();
   return sizes_[x.id] = size;
+}
+
+Scalar Bounds::size_of_choice(Scalar x) {
+  const Interval& condition = of(x.operand(0));
+  return select(condition.high, size_of(x.operand(1)), x.like(0)) +
+         select(condition.low, x.like(0), size_of(x.operand(2)));
 }
 
 }  // namespace kernfold::ir

@@ -12,7 +12,7 @@
 
 namespace kernfold::ir {
 
-/// Its functions throw FormulaError if the expression loops over a vector.
+/// Its functions throw FormulaError if the expression loops over a vector, other than as a weight.
 class Bounds {
  public:
   enum class Of : uint8_t { Box, OneColumn };
@@ -30,6 +30,8 @@ class Bounds {
   const Interval& of(Scalar x);
   /// At least |x|; infinite or NaN if x may be NaN. For a product it is cheaper than `of`.
   Scalar size_of(Scalar x);
+  /// Stands for each component of a long vector: a size of what depends on it holds for them all.
+  Index any_component(ScalarPool& pool, int64_t count);
 
  private:
   Interval compute(Scalar x);
@@ -40,6 +42,13 @@ class Bounds {
   std::optional<Scalar> gap_of_remainder(Scalar sum);
   Interval of_product(Scalar factors, bool is_negated, const std::optional<Interval>& addend);
   Interval of_function(const Lowering::Function& function, bool is_approximate);
+  Scalar size_of_choice(Scalar x);
+
+  // In weights.cpp.
+  bool has_counter(Scalar x) const;
+  /// Whether it has a counter, or a loop that runs for each pair.
+  bool is_long(Scalar x);
+  Scalar size_of_long(Scalar x);
 
   const Lowering& formula_;
   Of columns_;
@@ -47,6 +56,8 @@ class Bounds {
   std::map<int, Interval> intervals_;
   std::map<int, Scalar> sizes_;
   std::map<int, Interval> tables_;  // by array
+  std::map<int, int64_t> counts_;   // by counter
+  std::map<int, bool> are_long_;
 };
 
 /// Why a formula with a loop has no bounds.

@@ -66,8 +66,13 @@ class Search {
         if (is_real(x.type())) visit_function({Fn::Div, {a, b}}, path);
         return;
       case Code::Mul: return visit_product(a, b, path);
+      // A kernel may lie inside a loop over its weights.
       case Code::Fold:
+        if (path.kind == Path::Weight) reach(b, path);
+        return;
       case Code::Read:
+        if (path.kind == Path::Weight) reach(a.operand(2), path);
+        return;
       case Code::Element: return;  // a table's entries have no order
       case Code::Less:
       case Code::LessEqual:

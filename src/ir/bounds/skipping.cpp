@@ -19,15 +19,20 @@ std::vector<Coordinate> coordinates_of(const KernelSpec& spec, ProgramBuilder& b
   for (const formulas::Term& term : spec.terms) {
     for (const formulas::NodeId root : values_of(*spec.graph, term)) {
       const int64_t dim = (*spec.graph)[root].dim;
-      if (!builder.unrolls(dim)) refuse_long_vectors();
       const bool is_ranked = root == term.value && term.family != formulas::Family::Sum;
-      for (int64_t k = 0; k < dim; ++k) {
+      const bool is_long = !builder.unrolls(dim);
+      const bool has_bins = formulas::is_binned(*spec.graph, term) ||
+                            (*spec.graph)[term.value].kind == formulas::Kind::Int;
+      if (is_long && (is_ranked || has_bins)) refuse_long_vectors();
+      // The last component speaks for a long weight.
+      for (int64_t k = is_long ? dim - 1 : 0; k < dim; ++k) {
         const Scalar value = convert(formula.component(root, k), spec.numerics.real());
         (is_ranked ? ranked : summed).push_back(value);
       }
     }
   }
   const auto home_of = [&](Scalar value) {
+    if (!value.node().bound.empty()) refuse_long_vectors();
     const std::optional<int> array = builder.hoisted(value);
     if (!array) refuse_long_vectors();
     return *array;
@@ -102,9 +107,20 @@ SkippingProgram assemble(const KernelSpec& spec) {
 
 }  // namespace
 
+bool has_long_weights(const KernelSpec& spec) {
+  const formulas::Family family = spec.root->family;
+  return spec.has_long_vectors() &&
+         (family == formulas::Family::Sum || family == formulas::Family::Exponential);
+}
+
 std::variant<SkippingProgram, std::string> build_skipping_program(KernelSpec spec) {
   if (!spec.reduces) return "nothing is reduced";
   spec.skips = true;
+  // One size for a whole vector of weights is quicker to judge than each of many components.
+  if (has_long_weights(spec)) {
+    spec.numerics.unroll_limit =
+        std::min(unroll_limit_of(spec), spec.numerics.shortest_contraction - 1);
+  }
   return assembled_or_reason([&] { return assemble(spec); });
 }
 

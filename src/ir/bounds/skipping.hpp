@@ -46,6 +46,9 @@ struct SkippingProgram {
   int64_t selected = 0;
 };
 
+/// Whether it has long vectors, in a reduction that can bound them as weights: see weights.cpp.
+bool has_long_weights(const KernelSpec& spec);
+
 /// The program, or in words why there is none.
 std::variant<SkippingProgram, std::string> build_skipping_program(KernelSpec spec);
 

@@ -124,13 +124,14 @@ class Exponential : public Reducer {
         select(exponents.may_be_nan(), context_.number(infinity), exponents.high);
     Scalar matters = context_.builder.pool().constant(Type::Bool, 0);
     if (maximum_ >= 0) matters = less(code.load(maximum_), highest);
-    Scalar term;
-    for (int64_t k = 0; k < sums_.length(); ++k) {
-      if (k < shifts_) {
-        const Scalar exponent =
-            apply(Fn::Rounded, std::array{highest}, false) - code.load(shift_, k);
-        term = apply(Fn::Exp, std::array{exponent}, true);
-      }
+    const auto term_with = [&](const Index& s) {
+      const Scalar exponent = apply(Fn::Rounded, std::array{highest}, false) - code.load(shift_, s);
+      return apply(Fn::Exp, std::array{exponent}, true);
+    };
+    const Scalar first = term_with(0);
+    for (const Index& k : sums_.judged(bounds)) {
+      if (shifts_ > 1 && !k.is_constant()) refuse_long_vectors();
+      const Scalar term = shifts_ > 1 && k.lowest() > 0 ? term_with(k) : first;
       const Scalar weight = bounds.size_of(context_.formula.component(context_.term.weight, k));
       Scalar size = operation(Code::Mul, term, weight);
       if (context_.term.own_shifts) size = select(equal(weight, weight.like(0)), weight, size);

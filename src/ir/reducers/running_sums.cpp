@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/bounds/bounds.hpp"
+
 namespace kernfold::ir {
 namespace {
 
@@ -20,7 +22,8 @@ RunningSums::RunningSums(const ReducerContext& context, int64_t length)
       zero_(context.builder.pool().constant(type_, 0)),
       total_(context.add_state(type_, length)) {
   if (context.spec.skips) {
-    peak_ = context.builder.add_array({Scope::Row, Role::Value, type_, length});
+    shares_peak_ = length > 1 && !context.builder.unrolls(length);
+    peak_ = context.builder.add_array({Scope::Row, Role::Value, type_, shares_peak_ ? 1 : length});
     reach_ = context.builder.add_array({Scope::Row, Role::Value, type_});
   }
   if (scheme_ == SumScheme::Direct) return;
@@ -36,10 +39,11 @@ std::optional<PlainSums> RunningSums::as_plain(PlainSums others, Type terms) con
 
 void RunningSums::start(RoutineBuilder& code) const {
   code.each(length_, [&](const Index& k) {
-    for (const int array : {total_, extra_, peak_}) {
+    for (const int array : {total_, extra_, own_peaks()}) {
       if (array >= 0) code.store(array, k, zero_);
     }
   });
+  if (shares_peak_) code.store(peak_, Index(), zero_);
 }
 
 void RunningSums::add_compensated(RoutineBuilder& code, const Index& k, Scalar term) const {
@@ -69,13 +73,17 @@ Scalar RunningSums::so_far(RoutineBuilder& code, const Index& k) const {
 }
 
 void RunningSums::scale(RoutineBuilder& code, const Index& k, Scalar factor) const {
-  for (const int array : {total_, extra_, peak_}) {
+  for (const int array : {total_, extra_, own_peaks()}) {
     if (array >= 0) code.store(array, k, code.load(array, k) * factor);
   }
+  // The end of the tile finds it again.
+  if (shares_peak_) code.store(peak_, Index(), zero_);
 }
 
 void RunningSums::close_tile(RoutineBuilder& code) const {
   if (scheme_ != SumScheme::Block && peak_ < 0) return;
+  const Scalar earlier = shares_peak_ ? code.load(peak_) : zero_;
+  if (shares_peak_) code.store(peak_, Index(), zero_.like(std::numeric_limits<double>::infinity()));
   code.each(length_, [&](const Index& k) {
     Scalar total = code.load(total_, k);
     if (scheme_ == SumScheme::Block) {
@@ -89,8 +97,21 @@ void RunningSums::close_tile(RoutineBuilder& code) const {
     }
     if (peak_ < 0) return;
     const Scalar size = call(formulas::Fn::Abs, total);
-    code.store(peak_, k, operation(Code::Larger, code.load(peak_, k), size));
+    if (!shares_peak_)
+      return code.store(peak_, k, operation(Code::Larger, code.load(peak_, k), size));
+    // A total that is NaN stays so, whatever is left out.
+    const Scalar least = code.load(peak_);
+    code.store(peak_, Index(), select(less(size, least), size, least));
   });
+  if (shares_peak_) code.store(peak_, Index(), operation(Code::Larger, earlier, code.load(peak_)));
+}
+
+std::vector<Index> RunningSums::judged(Bounds& bounds) const {
+  if (shares_peak_) return {bounds.any_component(*zero_.pool, length_)};
+  std::vector<Index> all;
+  all.reserve(length_);
+  for (int64_t k = 0; k < length_; ++k) all.emplace_back(k);
+  return all;
 }
 
 void RunningSums::open(RoutineBuilder& code, Scalar columns) const {
@@ -104,7 +125,8 @@ void RunningSums::open(RoutineBuilder& code, Scalar columns) const {
 Scalar RunningSums::matters(RoutineBuilder& code, const Index& k, Scalar size) const {
   const Scalar all = convert(size, type_) * code.load(reach_);
   // An infinite sum still feels the other infinity.
-  return negation(both(less_equal(all, code.load(peak_, k)), is_finite(all)));
+  return negation(
+      both(less_equal(all, code.load(peak_, shares_peak_ ? Index() : k)), is_finite(all)));
 }
 
 void RunningSums::merge(RoutineBuilder& code, const Index& k, Scalar factor) const {

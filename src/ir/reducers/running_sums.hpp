@@ -36,11 +36,14 @@ class RunningSums {
 
   /// For `matters`: the row has this many columns in all.
   void open(RoutineBuilder& code, Scalar columns) const;
+  /// The components that a box is judged for: each one, or for long sums one that stands for all.
+  std::vector<Index> judged(Bounds& bounds) const;
   /// False if, even if every column had a term of this size, they would add up to less than half an
   /// ulp of the magnitudes already summed.
   Scalar matters(RoutineBuilder& code, const Index& k, Scalar size) const;
 
  private:
+  int own_peaks() const { return shares_peak_ ? -1 : peak_; }
   void add_compensated(RoutineBuilder& code, const Index& k, Scalar term) const;
 
   int64_t length_;
@@ -50,8 +53,9 @@ class RunningSums {
   int total_;
   int extra_ = -1;  // the tile's sum (Block), or what the total holds in excess (Kahan)
   // Only where tiles are skipped.
-  int peak_ = -1;   // the largest size that each total has had, which its magnitudes exceed
-  int reach_ = -1;  // the number of columns, over half an ulp
+  int peak_ = -1;  // the largest size that each total has had, which its magnitudes exceed
+  bool shares_peak_ = false;  // long sums keep that of the least total
+  int reach_ = -1;            // the number of columns, over half an ulp
 };
 
 }  // namespace kernfold::ir

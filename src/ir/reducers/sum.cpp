@@ -99,7 +99,7 @@ class Sum : public Reducer {
 
   Judgement judge(RoutineBuilder& code, Bounds& bounds) override {
     Judgement all{context_.builder.pool().constant(Type::Bool, 0), context_.number(0)};
-    for (int64_t k = 0; k < sums_.length(); ++k) {
+    for (const Index& k : sums_.judged(bounds)) {
       const Scalar size = bounds.size_of(context_.value(k, 0));
       all = {either(all.matters, sums_.matters(code, k, size)), all.promise + size};
     }

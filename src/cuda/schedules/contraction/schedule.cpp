@@ -78,7 +78,7 @@ std::string describe(const ir::Contraction& contraction, bool is_inner,
   return text("a {} of length {}, {}", kind, contraction.length, engine);
 }
 
-class Contraction : public plan::Schedule {
+class Contraction : public GatedSchedule {
  public:
   Contraction(const plan::Lowered& kernel, ir::Program program)
       : overrides_(kernel.overrides),
@@ -103,7 +103,8 @@ class Contraction : public plan::Schedule {
     return {code_.generate(), clustered_code_.generate()};
   }
 
-  void prepare(plan::Problem problem, const plan::Planning& planning) const override {
+  void prepare_gated(plan::Problem problem, std::optional<plan::Buffer> gate,
+                     const plan::Planning& planning) const override {
     const Tiling& tiling = kernel_.tiling;
     // An outer contraction counts a task's columns, not each row's.
     const auto counts = [](const ir::Contraction& outer) { return outer.sums.count >= 0; };
@@ -125,6 +126,7 @@ class Contraction : public plan::Schedule {
     const auto launcher =
         std::make_shared<Launcher>(kernel_.program, kernel_.footprint, std::move(problem),
                                    tiling.rows(), grid, scratch_bytes, planning);
+    launcher->set_gate({gate}, 0);
     const Launchers ways = launcher->ways_to_reduce(planning);
     for (int64_t first = 0; first < batches; first += group_size)
       add_steps({launcher, first, std::min(group_size, batches - first), packed_bytes}, loaded,
@@ -263,7 +265,7 @@ class Contraction : public plan::Schedule {
 
 }  // namespace
 
-std::unique_ptr<plan::Schedule> make_contraction(const plan::Lowered& kernel) {
+std::unique_ptr<GatedSchedule> make_gated_contraction(const plan::Lowered& kernel) {
   try {
     ir::KernelSpec spec = kernel.spec;
     if (kernel.overrides.contracts == true) spec.numerics.shortest_contraction = 2;
@@ -273,6 +275,10 @@ std::unique_ptr<plan::Schedule> make_contraction(const plan::Lowered& kernel) {
     kernel.inform(text("not contracting {}: {}", kernel.labels.at("formula"), limit.what()));
   }
   return nullptr;
+}
+
+std::unique_ptr<plan::Schedule> make_contraction(const plan::Lowered& kernel) {
+  return make_gated_contraction(kernel);
 }
 
 }  // namespace kernfold::cuda

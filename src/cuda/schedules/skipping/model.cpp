@@ -19,6 +19,12 @@ constexpr double most_wasted = 0.03;  // of the dense time, by a call that decli
 constexpr double slowdown_of_a_pair = 2;
 constexpr double slowdown_with_bins = 8;  // they leave room for few warps
 
+// Estimated, and on the side of tensor cores: they take a sixth of the plain kernel's time, the
+// walk keeps its sums in memory, and a call that declines has sampled long vectors.
+constexpr double share_on_tensor_cores = 1.0 / 6;
+constexpr double slowdown_with_long_weights = 4 / share_on_tensor_cores;
+constexpr double seconds_to_decline_with_long_weights = 600e-6;
+
 /// Ranges keep the points in their blocks and pieces, each of which may be spread over all space.
 plan::Problem sorted_together(const plan::Problem& problem) {
   if (!problem.blocks) return problem;
@@ -64,6 +70,7 @@ SkippingCosts::SkippingCosts(const plan::Lowered& kernel, const plan::Problem& p
   const double warming_up =
       std::min(rows * dense.part_cost, problem.pairs() * most_instructions_to_insert);
   dense_seconds_ = (problem.pairs() * dense.pair_cost + warming_up) * slowdown / rate;
+  if (spec_.has_long_vectors()) dense_seconds_ *= share_on_tensor_cores;
   sorting_seconds_ =
       seconds_for_the_launches + (rows + columns) * instructions_to_sort_a_point / rate;
 }
@@ -71,7 +78,9 @@ SkippingCosts::SkippingCosts(const plan::Lowered& kernel, const plan::Problem& p
 bool SkippingCosts::may_pay() const {
   // A selection needs no sample, so it never declines.
   const bool selects = spec_.terms.front().family == formulas::Family::Extreme;
-  const double wasted = problem_.blocks ? seconds_to_decline_with_ranges : seconds_to_decline;
+  const double wasted = spec_.has_long_vectors() ? seconds_to_decline_with_long_weights
+                        : problem_.blocks        ? seconds_to_decline_with_ranges
+                                                 : seconds_to_decline;
   return (selects || wasted < most_wasted * dense_seconds_) &&
          sorting_seconds_ < 0.6 * dense_seconds_;
 }
@@ -83,8 +92,10 @@ bool SkippingCosts::pays(const ir::SkippingProgram& skipping) const {
 
 double SkippingCosts::affordable(const ir::SkippingProgram& skipping) const {
   const bool has_bins = std::ranges::any_of(skipping.program.arrays, &ir::Array::is_binned);
-  return (0.9 - sorting_seconds_ / dense_seconds_) /
-         (has_bins ? slowdown_with_bins : slowdown_of_a_pair);
+  return (0.9 - sorting_seconds_ / dense_seconds_) / (spec_.has_long_vectors()
+                                                          ? slowdown_with_long_weights
+                                                      : has_bins ? slowdown_with_bins
+                                                                 : slowdown_of_a_pair);
 }
 
 double SkippingCosts::most_needed(const ir::SkippingProgram& skipping) const {

@@ -4,6 +4,7 @@
 
 #include "base/format.hpp"
 #include "cuda/prepare/sorting.hpp"
+#include "cuda/schedules/contraction/schedule.hpp"
 #include "cuda/schedules/counting/schedule.hpp"
 #include "cuda/schedules/far_field/schedule.hpp"
 #include "cuda/schedules/skipping/model.hpp"
@@ -75,6 +76,10 @@ class Skipping : public plan::Schedule {
   /// It does the work where the data does not repay skipping.
   const GatedSchedule& rival(const plan::Problem& problem, const plan::DeviceInfo& info) const {
     if (const GatedSchedule* const far = far_field(problem, info)) return *far;
+    const auto& contraction = contraction_.get([&] {
+      return lowered_.spec.has_long_vectors() ? make_gated_contraction(lowered_) : nullptr;
+    });
+    if (contraction && contraction->accepts(problem, info)) return *contraction;
     return *dense_.get([&] {
       std::unique_ptr<GatedSchedule> counting = make_gated_counting(lowered_);
       return counting ? std::move(counting) : make_gated_tiled(lowered_);
@@ -85,6 +90,7 @@ class Skipping : public plan::Schedule {
   plan::Skippable skippable_;
   Lazy<SkippingKernel> kernel_;
   Lazy<std::unique_ptr<GatedSchedule>> far_field_;
+  Lazy<std::unique_ptr<GatedSchedule>> contraction_;
   Lazy<std::unique_ptr<GatedSchedule>> dense_;
 };
 
@@ -92,12 +98,8 @@ class Skipping : public plan::Schedule {
 
 std::unique_ptr<plan::Schedule> make_skipping(const plan::Lowered& kernel) {
   if (!kernel.spec.reduces || kernel.overrides.skips == false) return nullptr;
-  // Long vectors go to tensor cores, whose kernels have no gate.
-  const auto is_long = [&](const ir::Input& input) {
-    return input.scope != ir::Scope::Parameters &&
-           input.dim >= kernel.spec.numerics.shortest_contraction;
-  };
-  if (std::ranges::any_of(kernel.spec.inputs, is_long)) return nullptr;
+  // Long vectors are bounded only as the weights of sums.
+  if (kernel.spec.has_long_vectors() && !ir::has_long_weights(kernel.spec)) return nullptr;
   return std::make_unique<Skipping>(kernel);
 }
 
