@@ -15,7 +15,7 @@ import data
 import torch
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import NearestNeighbors
-from timing import describe_machine, median_milliseconds
+from timing import describe_machine, median_milliseconds, parse_with_rows
 
 import kernfold
 
@@ -109,10 +109,7 @@ def milliseconds(call: Callable[[], object]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"among {', '.join(CASES)}")
-    chosen = parser.parse_args().rows or list(CASES)
-    if unknown := set(chosen) - set(CASES):
-        parser.error(f"no row is named {', '.join(sorted(unknown))}")
+    chosen = parse_with_rows(parser, CASES).rows
     print(describe_machine(), "\n")
     print("| Row | kernfold, ms | PyTorch | scikit-learn | Speed-up | Error |")
     print("|---|---|---|---|---|---|")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import data
 import torch
-from timing import describe_machine, median_milliseconds
+from timing import describe_machine, median_milliseconds, parse_with_rows
 
 import kernfold
 
@@ -96,7 +96,6 @@ def plot(curves: dict[str, list[tuple[float, float]]], title: str, picture: Path
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"among {', '.join(CASES)}")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument(
         "--points", type=float, nargs="+", help="on each side: 1e6 on a GPU, or else 2e5"
@@ -105,13 +104,11 @@ def main() -> None:
         "--tolerances", type=float, nargs="+", default=[1e-3, 1e-5], help="0: exact"
     )
     parser.add_argument("--picture", type=Path, help="a plot of error against time")
-    options = parser.parse_args()
-    if unknown := set(options.rows) - set(CASES):
-        parser.error(f"no row is named {', '.join(sorted(unknown))}")
+    options = parse_with_rows(parser, CASES)
     print(describe_machine(), "\n")
     print("| Row | Points | Tolerance | ms | Error |\n" + "|---" * 5 + "|")
     curves: dict[str, list[tuple[float, float]]] = {}
-    for name in options.rows or CASES:
+    for name in options.rows:
         for count in map(int, options.points or [2e5 if options.device == "cpu" else 1e6]):
             run = partial(measure, CASES[name], count, device=options.device)
             for tolerance in sorted(options.tolerances, reverse=True):

@@ -17,7 +17,7 @@ import data
 import numpy as np
 import torch
 from scipy.spatial import cKDTree
-from timing import describe_machine, median_milliseconds
+from timing import describe_machine, median_milliseconds, parse_with_rows
 
 import kernfold
 from kernfold import Vi, Vj
@@ -108,17 +108,14 @@ def processor_milliseconds(call: Callable[[], object], device: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"among {', '.join(CASES)}")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--points", type=float, help="on each side")
     parser.add_argument("--cpu-time", action="store_true", help="for one core of a busy machine")
-    options = parser.parse_args()
+    options = parse_with_rows(parser, CASES)
     measure = processor_milliseconds if options.cpu_time else median_milliseconds
-    if unknown := set(options.rows) - set(CASES):
-        parser.error(f"no row is named {', '.join(sorted(unknown))}")
     print(describe_machine(), "\n")
     print("| Row | Points | kernfold, ms | Peer | Peer, ms | Difference |\n" + "|---" * 6 + "|")
-    for name in options.rows or CASES:
+    for name in options.rows:
         make, *counts = CASES[name]
         count = int(options.points or counts[options.device == "cuda"])
         torch.manual_seed(0)

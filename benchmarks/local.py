@@ -13,7 +13,7 @@ from pathlib import Path
 
 import data
 import torch
-from timing import describe_machine, median_milliseconds
+from timing import describe_machine, median_milliseconds, parse_with_rows
 from workloads import checked_rows
 
 import kernfold
@@ -187,17 +187,14 @@ def plot(times: dict[str, dict[int, float]], picture: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"among {', '.join(CASES)}")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--points", type=float, nargs="+", default=[2e5], help="on each side")
     parser.add_argument("--picture", type=Path, help="a plot of time against the points")
-    options = parser.parse_args()
-    if unknown := set(options.rows) - set(CASES):
-        parser.error(f"no row is named {', '.join(sorted(unknown))}")
+    options = parse_with_rows(parser, CASES)
     print(describe_machine(), "\n")
     print("| Row | Points | kernfold, ms | Error | k-d tree, ms | Speed-up |\n" + "|---" * 6 + "|")
     times: dict[str, dict[int, float]] = {}
-    for name in options.rows or CASES:
+    for name in options.rows:
         for count in map(int, options.points):
             torch.manual_seed(0)
             case = CASES[name](count, options.device)

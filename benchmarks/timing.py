@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import argparse
 import importlib
 import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from types import ModuleType
 
@@ -43,6 +44,16 @@ def median_milliseconds(
         )
     calls = 1 + int(0.02 / estimate)
     return 1e3 * statistics.median(seconds_each(calls) for _ in range(batches))
+
+
+def parse_with_rows(parser: argparse.ArgumentParser, names: Collection[str]) -> argparse.Namespace:
+    """Its `rows` are those that were named, or else all."""
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"among {', '.join(names)}")
+    options = parser.parse_args()
+    if unknown := set(options.rows) - set(names):
+        parser.error(f"no row is named {', '.join(sorted(unknown))}")
+    options.rows = options.rows or list(names)
+    return options
 
 
 def import_pykeops() -> ModuleType:
