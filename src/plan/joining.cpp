@@ -108,6 +108,14 @@ Problem joined(Problem problem, const JoiningCosts& costs) {
     columns += static_cast<double>(common) +
                costs.uncommon_column * static_cast<double>(all->columns_of(block) - common);
   }
+  if (problem.live_ranges) {
+    // Estimated: one block of a GPU sorts a run's edges in each call, and the others wait for it.
+    constexpr int64_t edges_sorted_soon = 1024;
+    constexpr double pairs_for_each_edge = 1e6;
+    const int64_t edges = 2 * std::ssize(given.intervals) / std::ssize(all->outlines);
+    if (edges > edges_sorted_soon && pairs_for_each_edge * static_cast<double>(edges) > time_apart)
+      return problem;
+  }
   const auto rows = std::min(joined_rows, round_up(problem.rows, costs.rows_together));
   if (static_cast<double>(rows) * columns < time_apart) problem.blocks = all;
   return problem;

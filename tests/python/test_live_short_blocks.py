@@ -43,14 +43,14 @@ def test_ranges_on_the_gpu_are_joined_as_those_of_the_host_are(live, kind, dim, 
 def test_joined_ranges_on_the_gpu_may_change_unseen(live, change, dim, width):
     rows = torch.arange(ROWS)
     blocks, ends = torch.stack([rows, rows + 1], 1), rows + 1
-    intervals = torch.stack([0 * rows, rows + 100], 1)
+    intervals = torch.stack([0 * rows, rows // 50 + 100], 1)
     ranges = [array.to(live, copy=True) for array in (blocks, ends, intervals)]
     aliases, args = arguments(live, dim, width)
     routine = genred(SUM, aliases)
     routine(*args, ranges=ranges + [None] * 3)
 
     if change == "other columns":
-        intervals[:, 0] = rows % 7 + rows // 2
+        intervals += (rows % 7 + rows // 2)[:, None]
         intervals[:128] = 0
     elif change == "a pair twice":
         ends[199] += 1

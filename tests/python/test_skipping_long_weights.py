@@ -36,6 +36,9 @@ def draw(device, emulated):
         ("Exp(-200*SqDist(x,y))*(a|b)", "Sum", None, 40),
         ("(b-a)*s*Exp(-200*SqDist(x,y))/(1+SqDist(x,y))", "Sum", None, 33),
         ("Concat(Where(SqDist(x,y)<0.03,b,0),ReLU(0.03-SqDist(x,y))*(x-y))", "Sum", None, 20),
+        ("Exp(-200*(1+b)*SqDist(x,y))*Exp(a)", "Sum", None, 18),
+        ("Exp(-200*SqDist(x,y))/(b+2*Sign(b))", "Sum", None, 18),
+        ("0-200*SqDist(x,y)", "LogSumExpWeight", "1+b", 18),
         ("Sum(a)-200*SqDist(x,y)", "SumSoftMaxWeight", "b", 24),
     ],
 )
@@ -97,6 +100,14 @@ def test_negligible_terms_are_left_out(device):
     assert left_over(OFF | {"splits": 1, "contracts": False}, 40, 2048, device) > 0.5
 
 
+def test_a_component_with_a_wider_kernel_reaches_further(draw):
+    args, aliases = draw(20, torch.float64), aliases_of(20)
+    args[2] = args[2].abs() + 1
+    args[2][7, 11] = 1e-3
+    formula = "Exp(-900*b*SqDist(x,y))"
+    assert_close(genred(formula, aliases, schedule=FORCED)(*args), dense(formula, aliases, args))
+
+
 @pytest.mark.parametrize("width", [0.01, 5.0], ids=["narrow", "wide"])
 def test_a_large_call_by_default(device, emulated, width):
     """On a GPU both ways are launched, and the data shuts one."""
@@ -117,11 +128,16 @@ def test_a_large_call_by_default(device, emulated, width):
         ([GAUSS], "by 3"),
         ([GAUSS, "--grad=x,y,b"], "by 3"),
         (["0-SqDist(x,y)", "--reduction=SumSoftMaxWeight", "--weight=b", "--grad=x,y,b"], "by 3"),
-        (["Exp(-b*SqDist(x,y))"], "no: its vectors are too long"),
+        (["Exp(-b*SqDist(x,y))"], "by 3"),
+        (["Exp(-SqDist(x,y))*Exp(b)/a"], "by 3"),
+        (["Exp(-SqDist(x,y))/b"], "by 3"),
+        (["Exp(-Square(a-b))"], "no: its vectors are too long"),
         (["(a|b)-SqDist(x,y)", "--reduction=LogSumExp"], "no: its vectors are too long"),
+        (["0-SqDist(x,y)", "--reduction=LogSumExpWeight", "--weight=b"], "no: its vectors"),
+        (["0-SqDist(x,y)", "--reduction=LogSumExpWeight", "--weight=c", "c=Vj(20)"], "by 3"),
     ],
 )
 def test_explain_says_which_can_be_bounded(words, answer):
-    command = [sys.executable, "-m", "kernfold", "explain", "--json", words[0], *aliases_of(32)]
+    command = [sys.executable, "-m", "kernfold", "explain", "--json", words[0], *aliases_of(200)]
     kernels = json.loads(subprocess.check_output(command + words[1:]))["kernels"]
     assert {kernel["skipping"][: len(answer)] for kernel in kernels} == {answer}

@@ -77,10 +77,12 @@ struct TileArrays : Arrays {
 };
 
 struct RunArrays : Arrays {
-  /// An interval has two edges in each run of its block, and few short blocks lie in two.
-  RunArrays(const Half& half, int64_t rows)
+  /// An interval has two edges in each run of its block. Few short blocks lie in two runs, and long
+  /// ones show in the stretches that the host expects.
+  RunArrays(const Half& half, int64_t rows, int64_t expected_stretches)
       : count(ceil_div(rows, plan::joined_rows)),
-        room(std::min<int64_t>(INT32_MAX, 3 * half.intervals + 32 * count)) {}
+        room(std::min<int64_t>(INT32_MAX,
+                               3 * half.intervals + 2 * expected_stretches + 32 * count)) {}
   int64_t count;
   int64_t room;
   int64_t summaries = add(count, summary_bytes);
@@ -146,8 +148,8 @@ class LiveTiles {
             {{.buffer = tiles_, .offset = in_tiles_.fault}, 1}};
   }
 
-  JoinedTiles joined(const Location& gate) const {
-    const RunArrays at(live_.own, rows_);
+  JoinedTiles joined(const plan::Blocks& guess, const Location& gate) const {
+    const RunArrays at(live_.own, rows_, std::ssize(guess.stretches));
     const Need need{Need::Kind::Runs, {live_.own.index, int64_t{live_.distinct}}};
     const plan::Buffer runs = planning_.steps.meet(need, [&] { return join_blocks(at); });
     const auto in_runs = [&](int64_t offset) { return Location{.buffer = runs, .offset = offset}; };
@@ -233,7 +235,7 @@ TileList prepare_tiles(const plan::Problem& problem, int64_t rows_per_tile,
 
 JoinedTiles prepare_joined_tiles(const plan::Problem& problem, int64_t rows_per_tile,
                                  const Location& gate, const plan::Planning& planning) {
-  return LiveTiles(problem, rows_per_tile, planning).joined(gate);
+  return LiveTiles(problem, rows_per_tile, planning).joined(*problem.blocks, gate);
 }
 
 }  // namespace kernfold::cuda

@@ -59,7 +59,8 @@ const Interval& Bounds::of(Scalar x) {
 }
 
 Interval Bounds::compute(Scalar x) {
-  if (has_counter(x)) refuse_long_vectors();
+  if (has_counter(x) && x.level() != Level::Pair) return over_components(x);
+  if (compares_long_vectors(x)) refuse_long_vectors();
   if (is_of_one_column() || x.level() == Level::Parameters ||
       (x.level() == Level::Row && !is_of_two_boxes_))
     return Interval::of_point(x);

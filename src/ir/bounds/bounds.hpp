@@ -12,7 +12,7 @@
 
 namespace kernfold::ir {
 
-/// Its functions throw FormulaError if the expression loops over a vector, other than as a weight.
+/// Its functions throw FormulaError if each pair sums over a long vector, other than as a weight.
 class Bounds {
  public:
   enum class Of : uint8_t { Box, OneColumn };
@@ -48,6 +48,11 @@ class Bounds {
   bool has_counter(Scalar x) const;
   /// Whether it has a counter, or a loop that runs for each pair.
   bool is_long(Scalar x);
+  /// Of a row's components with a column's, which would be coordinates.
+  bool compares_long_vectors(Scalar x) const;
+  // Of what has a counter, and is not of a pair.
+  Scalar least_component(Scalar x) const;
+  Interval over_components(Scalar x);
   Scalar size_of_long(Scalar x);
 
   const Lowering& formula_;

@@ -116,12 +116,19 @@ bool has_long_weights(const KernelSpec& spec) {
 std::variant<SkippingProgram, std::string> build_skipping_program(KernelSpec spec) {
   if (!spec.reduces) return "nothing is reduced";
   spec.skips = true;
-  // One size for a whole vector of weights is quicker to judge than each of many components.
   if (has_long_weights(spec)) {
-    spec.numerics.unroll_limit =
+    // One size for a whole vector is quicker to judge than each of many components.
+    KernelSpec looping = spec;
+    looping.numerics.unroll_limit =
         std::min(unroll_limit_of(spec), spec.numerics.shortest_contraction - 1);
+    auto built = assembled_or_reason([&] { return assemble(looping); });
+    if (std::holds_alternative<SkippingProgram>(built)) return built;
   }
-  return assembled_or_reason([&] { return assemble(spec); });
+  return assembled_or_reason([&] {
+    SkippingProgram skipping = assemble(spec);
+    skipping.unrolls_long_vectors = spec.has_long_vectors();
+    return skipping;
+  });
 }
 
 }  // namespace kernfold::ir

@@ -44,6 +44,8 @@ struct SkippingProgram {
   double judge_cost = 0;
   /// K for the min and max families, and else 0.
   int64_t selected = 0;
+  /// Each of their components is then in the boxes, and a dot product of them may be an exponent.
+  bool unrolls_long_vectors = false;
 };
 
 /// Whether it has long vectors, in a reduction that can bound them as weights: see weights.cpp.

@@ -1,5 +1,5 @@
-// The sizes of terms whose weights are long vectors. A box cannot keep each component, so each
-// point hoists the largest of its own, and one size serves for all.
+// The bounds of terms whose weights are long vectors. A box cannot keep each component, so each
+// point hoists the extremes of its own, and one bound serves for all.
 #include <algorithm>
 #include <set>
 
@@ -41,24 +41,42 @@ bool Bounds::is_long(Scalar x) {
   return are_long_[x.id] = found;
 }
 
+bool Bounds::compares_long_vectors(Scalar x) const {
+  if (!has_counter(x) || !(x.is(Code::Add) || x.is(Code::Sub))) return false;
+  return std::ranges::all_of(std::array{x.operand(0), x.operand(1)}, [&](Scalar side) {
+    return side.level() != Level::Pair && has_counter(side);
+  });
+}
+
+Scalar Bounds::least_component(Scalar x) const {
+  const std::vector<int> counters = x.node().bound;
+  for (const int counter : counters) {
+    if (!counts_.contains(counter)) refuse_long_vectors();
+    x = fold(Fn::Minimum, {x.pool, counter}, counts_.at(counter), x);
+  }
+  return x;
+}
+
+Interval Bounds::over_components(Scalar x) {
+  if (x.type() == Type::Bool) return Interval::between(x.like(0), x.like(1));
+  if (!is_real(x.type())) return Interval::wild(x);
+  return Interval::between(of(least_component(x)).low, -of(least_component(-x)).low);
+}
+
 Scalar Bounds::size_of_long(Scalar x) {
   if (is_of_two_boxes_ || !is_real(x.type())) refuse_long_vectors();
-  if (x.level() != Level::Pair) {
-    Scalar least = -call(Fn::Abs, x);
-    for (const int counter : x.node().bound) {
-      if (!counts_.contains(counter)) refuse_long_vectors();
-      least = fold(Fn::Minimum, {x.pool, counter}, counts_.at(counter), least);
-    }
-    return size_of(least);
-  }
+  if (x.level() != Level::Pair) return size_of(least_component(-call(Fn::Abs, x)));
 
   const auto size_of_quotient = [&](Scalar dividend, Scalar divisor) {
     // With room for an approximate reciprocal.
+    if (divisor.level() != Level::Pair)
+      return operation(Code::Mul, size_of(dividend),
+                       size_of(operation(Code::Div, x.like(2), divisor)));
     const Interval two = Interval::of_point(x.like(2));
     return operation(Code::Mul, size_of(dividend), quotient(two, of(divisor)).largest_size());
   };
   if (const Lowering::Function* const function = formula_.function_behind(x)) {
-    if (function->fn != Fn::Div) refuse_long_vectors();
+    if (function->fn != Fn::Div) return of(x).largest_size();
     return size_of_quotient(function->operands[0], function->operands[1]);
   }
   const auto size = [&](size_t k) { return size_of(x.operand(k)); };
@@ -84,7 +102,7 @@ Scalar Bounds::size_of_long(Scalar x) {
       return in_loop(x.operand(0), 2);
     default: break;
   }
-  refuse_long_vectors();
+  return of(x).largest_size();
 }
 
 }  // namespace kernfold::ir

@@ -107,7 +107,8 @@ void Scattering::add_terms(int64_t adder, int64_t count, const Memory& memory) c
     for (int64_t term = next; term < std::min(count, next + at_once); ++term) {
       terms[found] = term;
       slots[found] = memory.rows[term];
-      found += static_cast<uint64_t>(slots[found] - low) < own_rows ? 1 : 0;
+      const auto place = static_cast<uint64_t>(slots[found] - low);
+      found += place < own_rows ? 1 : 0;
     }
     for (int64_t k = 0; k < found && memory.slots != nullptr; ++k) {
       int64_t& slot = memory.slots[slots[k]];

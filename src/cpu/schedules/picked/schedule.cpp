@@ -19,7 +19,7 @@ int choose_lanes(const ir::Program& program, const Target& target) {
   const int64_t lane_bytes = program.bytes_where(
       [](const ir::Array& array) { return array.scope != ir::Scope::Parameters; });
   int lanes = target.lanes(program);
-  while (lanes < 4 * target.lanes(program) && 2 * lanes * lane_bytes <= most_bytes) lanes *= 2;
+  while (lanes < 4 * target.lanes(program) && 2 * lane_bytes * lanes <= most_bytes) lanes *= 2;
   return lanes;
 }
 

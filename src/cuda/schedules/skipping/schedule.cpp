@@ -24,15 +24,14 @@ class Skipping : public plan::Schedule {
     if (!skippable_.is_forced() && !(info.may_skip && costs.may_pay())) return false;
     // A solver's products must all go the same way, since the far field approximates.
     if (lowered_.spec.numerics.is_operator && far_field(problem, info) != nullptr) return false;
-    if (skippable_.program() == nullptr || problem.batch_rank > kernel().footprint.batch_axes)
-      return false;
+    if (!has_program() || problem.batch_rank > kernel().footprint.batch_axes) return false;
     return skippable_.is_forced() || costs.pays(kernel().skipping);
   }
 
   bool sorts() const override { return true; }
 
   std::vector<plan::Source> sources() const override {
-    if (skippable_.program() == nullptr) return {};
+    if (!has_program()) return {};
     return {kernel().code.generate(), sorting_code().generate()};
   }
 
@@ -66,6 +65,11 @@ class Skipping : public plan::Schedule {
   }
 
  private:
+  /// A thread has no registers for boxes of long vectors. And a softmax's derivative on tensor
+  /// cores must round its exponents as the forward pass did.
+  bool has_program() const {
+    return skippable_.program() != nullptr && !skippable_.program()->unrolls_long_vectors;
+  }
   const SkippingKernel& kernel() const {
     return kernel_.get([&] { return SkippingKernel(*skippable_.program(), lowered_.labels); });
   }
