@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.hpp"
 #include "cuda/prepare/index_kernels.hpp"
+#include "cuda/prepare/live_tiles.hpp"
 
 namespace kernfold::cuda {
 namespace {

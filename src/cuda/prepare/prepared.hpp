@@ -44,17 +44,6 @@ struct ListedPairs {
 /// For a problem with blocks.
 TileList prepare_tiles(const plan::Problem& problem, int64_t rows_per_tile,
                        const plan::Planning& planning);
-
-/// Live ranges in runs of rows, and the int that says which list a launch is to take.
-struct JoinedTiles {
-  enum Way : uint8_t { Joined, Apart };
-  TileList tiles;
-  Location way;
-};
-/// The way is Apart where they turn out not to join, and neither where `gate` holds anything but 0.
-JoinedTiles prepare_joined_tiles(const plan::Problem& problem, int64_t rows_per_tile,
-                                 const Location& gate, const plan::Planning& planning);
-
 /// For a problem with a list of pairs.
 ListedPairs prepare_pairs(const plan::Problem& problem, const plan::Planning& planning);
 /// Copies an input that is given as numbers to the GPU, in the type of the arithmetic.

@@ -17,12 +17,12 @@ std::vector<Coordinate> coordinates_of(const KernelSpec& spec, ProgramBuilder& b
   std::vector<Scalar> ranked;
   std::vector<Scalar> summed;
   for (const formulas::Term& term : spec.terms) {
+    const bool has_bins = formulas::is_binned(*spec.graph, term) ||
+                          (*spec.graph)[term.value].kind == formulas::Kind::Int;
     for (const formulas::NodeId root : values_of(*spec.graph, term)) {
       const int64_t dim = (*spec.graph)[root].dim;
       const bool is_ranked = root == term.value && term.family != formulas::Family::Sum;
       const bool is_long = !builder.unrolls(dim);
-      const bool has_bins = formulas::is_binned(*spec.graph, term) ||
-                            (*spec.graph)[term.value].kind == formulas::Kind::Int;
       if (is_long && (is_ranked || has_bins)) refuse_long_vectors();
       // The last component speaks for a long weight.
       for (int64_t k = is_long ? dim - 1 : 0; k < dim; ++k) {
