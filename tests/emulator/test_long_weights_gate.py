@@ -19,7 +19,8 @@ x, y, b = (torch.rand(shape, dtype=torch.float64) for shape in [(1500, 1), (4000
 formula = "Exp(-g*Square(x-y))*b", ["x=Vi(1)", "y=Vj(1)", "b=Vj(66)", "g=Pm(1)"]
 for g, skips in [(1e7, True), (1.0, False)]:
     with card.tensors_on_the_gpu():
-        chosen, forced = (genred(*formula, schedule=s)(x, y, b, g) for s in (None, {"skips": skips}))
+        chosen = genred(*formula)(x, y, b, g)
+        forced = genred(*formula, schedule={"skips": skips})(x, y, b, g)
     assert_close(chosen, (-g * (x - y.T) ** 2).exp() @ b)
     assert torch.equal(chosen, forced), g
 """
