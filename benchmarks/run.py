@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import torch
-from timing import describe_machine, import_pykeops, median_milliseconds
+from timing import describe_machine, import_pykeops, median_milliseconds, parse_with_rows
 from workloads import WORKLOADS, Tensors, Workload, checked_rows
 
 import kernfold
@@ -85,18 +85,15 @@ def measure(library: Library, workload: Workload) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help=f"all by default: {', '.join(WORKLOADS)}")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
-    options = parser.parse_args()
-    if unknown := set(options.rows) - set(WORKLOADS):
-        parser.error(f"unknown rows: {', '.join(sorted(unknown))}")
+    options = parse_with_rows(parser, WORKLOADS)
     peer = None if options.alone else import_pykeops()
 
     print(describe_machine())
     of_peers = " pykeops, ms | Error | Speed-up | PyTorch, ms | Error |"
     print("| Row | kernfold, ms | Error |" + (of_peers if peer else ""))
     print("|---" * (8 if peer else 3) + "|")
-    for name in options.rows or WORKLOADS:
+    for name in options.rows:
         workload = WORKLOADS[name]
         if workload.device == "cuda" and not torch.cuda.is_available():
             continue
