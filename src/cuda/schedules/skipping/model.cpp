@@ -92,10 +92,9 @@ bool SkippingCosts::pays(const ir::SkippingProgram& skipping) const {
 
 double SkippingCosts::affordable(const ir::SkippingProgram& skipping) const {
   const bool has_bins = std::ranges::any_of(skipping.program.arrays, &ir::Array::is_binned);
-  return (0.9 - sorting_seconds_ / dense_seconds_) / (spec_.has_long_vectors()
-                                                          ? slowdown_with_long_weights
-                                                      : has_bins ? slowdown_with_bins
-                                                                 : slowdown_of_a_pair);
+  double slowdown = has_bins ? slowdown_with_bins : slowdown_of_a_pair;
+  if (spec_.has_long_vectors()) slowdown = slowdown_with_long_weights;
+  return (0.9 - sorting_seconds_ / dense_seconds_) / slowdown;
 }
 
 double SkippingCosts::most_needed(const ir::SkippingProgram& skipping) const {
