@@ -178,9 +178,10 @@ Scalar remainder_within(Scalar x, Scalar period, Scalar start, Scalar last) {
       first - period * (operation(Code::Fma, first, one / period, rounder) - rounder);
   const Scalar least = nearest_to_zero(start);
   const Scalar count = periods(start);
+  // Each comparison gives its 0 or 1 in one instruction.
+  const auto is_below = [&](Scalar end) { return convert(less(rest, end), x.type()); };
   const Scalar result =
-      rest + period * select(less(rest, least), count + one,
-                             select(less(rest, least + period), count, count - one));
+      rest + period * (is_below(least) + is_below(least + period) + (count - one));
   // That sum may round to the end of the interval, which is not part of it.
   const Scalar below_end = select(less(last, result), last, result);
   return select(less(below_end, start), start, below_end);
