@@ -11,7 +11,7 @@ PACKAGE = Path(__file__).parents[2] / "python/kernfold"
 # From the bottom. "" is kernfold/__init__.py.
 LAYERS = [
     "_core _errors _versions _pickling _arrays _dlpack _gpu_indices",
-    "_routine _kinds _shapes _pair_slabs _sparsity _options _batching _tape _ranges _clusters",
+    "_routine _kinds _shapes _pair_gradients _sparsity _options _batching _tape _ranges _clusters",
     "_numpy _cupy _torch _jax",
     "_dispatch",
     "_solver",

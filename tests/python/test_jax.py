@@ -169,10 +169,29 @@ TRANSFORMS = {
 }
 
 
-@pytest.mark.parametrize("transform", ["hessian", "vmap of grad"])
+@pytest.mark.parametrize("transform", ["grad", "hessian", "vmap of grad", "checkpointed scan"])
 def test_pairs_in_slabs(x64, transform, monkeypatch):
-    monkeypatch.setattr("kernfold._pair_slabs.slabs", lambda *_: [slice(0, 3), slice(3, 4)])
+    monkeypatch.setattr("kernfold._pair_gradients.slabs", lambda *_: [slice(0, 3), slice(3, 4)])
     test_transforms(x64, "pairs", transform)
+
+
+def higher_gradient(f, order):
+    return jax.grad(loss(f if order == 1 else higher_gradient(f, order - 1)))
+
+
+def test_a_third_derivative_of_pairs_in_slabs(x64, monkeypatch):
+    monkeypatch.setattr("kernfold._pair_gradients.slabs", lambda *_: [slice(0, 3), slice(3, 4)])
+    args = normal(4, 3), normal(5, 3), 0.3
+    assert_close(*(jax.jit(higher_gradient(f, 3))(*args) for f in CASES["pairs"]))
+
+
+@pytest.mark.parametrize("order", [1, 3])
+def test_no_derivative_of_pairs_is_held_for_each_pair(order):
+    """That would take 256 MB."""
+    x, y = normal(1000, 64, dtype="float32"), normal(999, 64, dtype="float32")
+    i, j = np.random.default_rng(0).integers(999, size=(2, 1_000_000))
+    gradient = higher_gradient(lambda x: lazy_distances(x, y).sin().pairs(i, j), order)
+    assert jax.jit(gradient).lower(x).compile().memory_analysis().temp_size_in_bytes < 100e6
 
 
 @pytest.mark.parametrize("transform", TRANSFORMS)

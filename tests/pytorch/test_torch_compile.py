@@ -10,7 +10,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch_cases import CASES, WITH_SOLVE, assert_close, dense, inputs, lazy
 
 import kernfold
-from kernfold import Genred, LazyTensor, Vi, Vj, _dispatch, _pair_slabs, _pykeops
+from kernfold import Genred, LazyTensor, Vi, Vj, _dispatch, _pair_gradients, _pykeops
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +38,7 @@ def test_forward_and_backward_in_one_graph(randn, name):
 
 
 def test_pairs_in_slabs(randn, monkeypatch):
-    monkeypatch.setattr(_pair_slabs, "slabs", lambda *_: [slice(0, 3), slice(3, 4)])
+    monkeypatch.setattr(_pair_gradients, "slabs", lambda *_: [slice(0, 3), slice(3, 4)])
     ours, expected = CASES["pairs"]
     args = inputs(randn, grad=True)
     assert_close(with_gradients(whole(ours), args), with_gradients(expected, args))

@@ -16,11 +16,12 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from kernfold import _batching, _pair_slabs
-from kernfold._arrays import is_integral
+from kernfold import _batching
 from kernfold._core import Step
-from kernfold._jax.launch import Settings, at_least_float32, launch, real_dtype, result_types
-from kernfold._routine import PAIR, PARAMETER, Routine
+from kernfold._jax import pair_gradients
+from kernfold._jax.launch import Settings, launch, result_types
+from kernfold._pair_gradients import Gradients
+from kernfold._routine import Routine
 
 _primitive: Any = Primitive("kernfold")
 _primitive.multiple_results = True
@@ -119,31 +120,12 @@ def _gradients(
     upstreams: dict[int, Any],
     last: Sequence[Any],
 ) -> list[Any]:
-    reverse = routine.then(Step.REVERSE, inputs, tuple(upstreams))
-    if not settings.pair_indices:
-        return Call(reverse, settings)(*args, *upstreams.values(), *last)
-    # The gradients of listed pairs are added here, so 16 bits would round each term.
-    wide = at_least_float32(real_dtype(args))
-    reverse = reverse.for_wider_arguments()
-    values = [a if is_integral(a.dtype) else a.astype(wide) for a in (*args, *upstreams.values())]
-    slabs = _pair_slabs.slabs(reverse, values, len(settings.pair_indices[0]))
-    # For each input: its total so far, or the parts of one that has a row for each pair.
-    parts = [
-        [] if routine.categories[k] == PAIR else [jnp.zeros(args[k].shape, wide)] for k in inputs
-    ]
-    for slab in slabs:
-        own = settings.for_pairs(slab) if len(slabs) > 1 else settings
-        per_pair = Call(reverse, own)(*_pair_slabs.arguments_of(slab, reverse, values))
-        for k, held, gradient in zip(inputs, parts, per_pair, strict=True):
-            category = routine.categories[k]
-            if category < PARAMETER:
-                held.append(held.pop().at[..., own.pair_indices[category], :].add(gradient))
-            else:
-                held.append(held.pop() + gradient if category == PARAMETER else gradient)
-    return [
-        (jnp.concatenate(held, -2) if len(held) > 1 else held[0]).astype(args[k].dtype)
-        for k, held in zip(inputs, parts, strict=True)
-    ]
+    values = [*args, *upstreams.values()]
+    if settings.pair_indices:
+        return pair_gradients.add_up(
+            Call, settings, Gradients(routine, inputs, tuple(upstreams)), *values
+        )
+    return Call(routine.then(Step.REVERSE, inputs, tuple(upstreams)), settings)(*values, *last)
 
 
 def _vmap(

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 
-from kernfold import _batching, _pair_slabs
+from kernfold import _batching, _pair_gradients
 from kernfold._arrays import wrong_type
 from kernfold._core import Step
 from kernfold._errors import ArgumentError
 from kernfold._options import Options
+from kernfold._pair_gradients import Gradients
 from kernfold._routine import PARAMETER, Routine
 from kernfold._torch import operands
 from kernfold._torch.launch import launch
 
-_LEADING = 2  # the inputs of _Reduce before the reduction's own arguments
+_LEADING = 2  # the inputs of a Function before the reduction's own arguments
 
 
 def apply(
@@ -108,20 +110,23 @@ def _added_by_row(total: torch.Tensor, rows: object, per_pair: torch.Tensor) -> 
     return by_row.movedim(0, -2)
 
 
-def _gradients_of_pairs(
-    reverse: Routine, options: Options, values: Sequence[Any], inputs: Sequence[int]
-) -> list[torch.Tensor]:
-    # The gradients of the pairs are added here, so 16 bits would round each term.
-    reverse = reverse.for_wider_arguments()
+def _add_up_pairs(options: Options, gradients: Gradients, *values: Any) -> Sequence[torch.Tensor]:
+    function: Any = _GradientsOfPairs
+    add_up = function.apply if torch.is_grad_enabled() else _add_up_slabs
+    return add_up(options, gradients, *values)
+
+
+def _add_up_slabs(options: Options, gradients: Gradients, *values: Any) -> list[torch.Tensor]:
+    reverse, inputs = gradients.reverse, gradients.inputs
     wide = [operands.at_least_float32(value) for value in values]
-    slabs = _pair_slabs.slabs(reverse, wide, options.pair_indices[0].shape[0])
+    slabs = _pair_gradients.slabs(reverse, wide, options.pair_indices[0].shape[0])
     # For each input: its total so far, or the parts of one that has a row for each pair.
     parts: list[list[torch.Tensor]] = [[] for _ in inputs]
     for slab in slabs:
         own, args = options, wide
         if len(slabs) > 1:
             own = options.for_pairs(slab, ("torch", values[inputs[0]].device.index))
-            args = _pair_slabs.arguments_of(slab, reverse, wide)
+            args = _pair_gradients.arguments_of(slab, reverse, wide)
         for k, held, gradient in zip(inputs, parts, apply(reverse, own, args), strict=True):
             category = reverse.categories[k]
             if category < PARAMETER:
@@ -133,6 +138,37 @@ def _gradients_of_pairs(
         (torch.cat(held, -2) if len(held) > 1 else held[0]).to(values[k].dtype)
         for k, held in zip(inputs, parts, strict=True)
     ]
+
+
+class _GradientsOfPairs(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(options: Options, gradients: Gradients, *values: Any) -> tuple[torch.Tensor, ...]:
+        return tuple(_add_up_slabs(options, gradients, *values))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
+        ctx.options, ctx.gradients, *values = inputs
+        ctx.set_materialize_grads(False)
+        save(ctx, values)
+
+    @staticmethod
+    @untraced
+    def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[Any, ...]:
+        found = ctx.gradients.pull_back(
+            restore(ctx),
+            cotangents,
+            [k for k, is_wanted in enumerate(ctx.needs_input_grad[_LEADING:]) if is_wanted],
+            partial(_add_up_pairs, ctx.options),
+            lambda routine, args: apply(routine, ctx.options, args),
+        )
+        return None, None, *found
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: torch.Tensor | None) -> tuple[torch.Tensor, ...]:
+        add_up = partial(_add_up_pairs, ctx.options)
+        return tuple(ctx.gradients.push_forward(restore(ctx), tangents[_LEADING:], add_up))
 
 
 class _Reduce(torch.autograd.Function):
@@ -178,12 +214,11 @@ class _Reduce(torch.autograd.Function):
         }
         gradients: list[torch.Tensor | None] = [None] * len(ctx.needs_input_grad)
         if inputs and given:
-            reverse = routine.then(Step.REVERSE, inputs, tuple(given))
             values = [*args, *given.values()]
             results = (
-                _gradients_of_pairs(reverse, options, values, inputs)
+                _add_up_pairs(options, Gradients(routine, inputs, tuple(given)), *values)
                 if options.pair_indices
-                else apply(reverse, options, values, saved)
+                else apply(routine.then(Step.REVERSE, inputs, tuple(given)), options, values, saved)
             )
             for k, gradient in zip(inputs, results, strict=True):
                 gradients[_LEADING + k] = gradient
