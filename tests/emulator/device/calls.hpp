@@ -49,7 +49,6 @@ void commit_copies();
 void wait_for_copies(int groups_left);
 
 void init_barrier(unsigned barrier, int arrivals);
-void invalidate_barrier(unsigned barrier);
 void arrive_at_barrier(unsigned barrier);
 void wait_at_barrier(unsigned barrier, int parity);
 void fence_async_proxy();

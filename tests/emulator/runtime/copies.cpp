@@ -98,15 +98,7 @@ void init_barrier(unsigned barrier, int arrivals) {
   check_alignment(shared_pointer(barrier, 8), 8);
   access_shared(shared_pointer(barrier, 8), 8, Access::Write);
   if (!barriers.emplace(barrier, Barrier{arrivals, arrivals}).second)
-    fault("the mbarrier at %u is initialised again without being invalidated", barrier);
-}
-
-void invalidate_barrier(unsigned barrier) {
-  const Barrier& state = barrier_at(barrier);
-  if (!state.in_flight.empty() || !state.waiting.empty())
-    fault("the mbarrier at %u is invalidated while it is in use", barrier);
-  access_shared(shared_pointer(barrier, 8), 8, Access::Write);
-  barriers.erase(barrier);
+    fault("the mbarrier at %u is initialised twice", barrier);
 }
 
 void fence_async_proxy() {

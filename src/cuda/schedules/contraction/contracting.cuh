@@ -134,7 +134,7 @@ DEVICE void update_tile(const Formula& formula, const Tile& tile, const Products
 
 // Returns whether the multiplied sums, if there are any, were finite.
 DEVICE bool reduce_part(const Task& task, const Packed& packed, const RowBlock& block, i64 split,
-                        int slice_number, Choice choice, bool may_multiply) {
+                        int slice_number, Choice choice, bool may_multiply, Turn& turn) {
   // A lane adds 256 terms at most before they join the total, and an outer contraction 64 tiles,
   // or 1,024 if its weights are rounded to 8 bits anyway.
   constexpr int TILES_IN_A_BLOCK = 1024 / COLUMNS;
@@ -176,8 +176,8 @@ DEVICE bool reduce_part(const Task& task, const Packed& packed, const RowBlock& 
   find_share<COLUMNS>(launch, block, split, begin, end);
   Cursor cursor(launch, block, begin, end);
   const int columns = cursor.left;
-  Pipeline pipeline{launch,
-                    {packed, cursor, slices[0].limbs, slices[0].count, choice.has_third_limb}};
+  Pipeline pipeline{
+      launch, {packed, cursor, slices[0].limbs, slices[0].count, choice.has_third_limb}, turn};
   pipeline.open();
   const Tile tile{tasks[0], packed, pipeline, cursor, row_numbers};
   bool are_finite = true;
@@ -233,6 +233,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, LEAST_BLOCKS)
   constexpr int ROWS = THREADS / 2;
   const Launch& launch = batch_group.launch;
   if (is_shut(launch)) return;
+  make_barriers();
+  Turn turn;
 #pragma unroll 1
   for (i64 number = launch.first_task + blockIdx.x; number < launch.tasks; number += gridDim.x) {
     i64 batch = number / SLICES;
@@ -252,7 +254,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, LEAST_BLOCKS)
 #pragma unroll 1
     for (bool may_multiply = true;; may_multiply = false) {
       const bool is_right = reduce_part(task, Packed(batch_group, batch), block, split,
-                                        number % SLICES, choice, may_multiply);
+                                        number % SLICES, choice, may_multiply, turn);
       if (!MAY_MULTIPLY || __syncthreads_and(is_right)) break;
     }
   }

@@ -120,40 +120,38 @@ struct Requests {
 };
 static_assert(16 * STAGES <= CONTROL_BYTES);
 
+// Once for a block. Its tasks carry on round the ring, each from the turn where the last one ended.
+DEVICE void make_barriers() {
+  if constexpr (HAS_WARPGROUPS && HAS_TENSOR_CORES) {
+    if (threadIdx.x == 0) {
+#pragma unroll 1
+      for (int k = 0; k < 2 * STAGES; ++k)
+        mbarrier_init(shared_address(FILLED + 8 * k), k < STAGES ? 1 : THREADS / 32);
+      fence_proxy_async();
+    }
+    __syncthreads();
+  }
+}
+
 // Each load is taken, then another is requested, and the first is released once it has been read.
 struct Pipeline {
-  static constexpr bool IS_USED = HAS_TENSOR_CORES && SLOT_BYTES > 0;
-
   const Launch& launch;
   Requests requests;
-  Turn turn;
+  Turn& turn;
   int header = 0;
   bool is_first_warp = __shfl_sync(~0u, threadIdx.x, 0) == 0;
 
   DEVICE void open() {
-    if constexpr (IS_USED) {
-      if constexpr (HAS_WARPGROUPS) {
-        if (threadIdx.x == 0) {
-#pragma unroll 1
-          for (int k = 0; k < 2 * STAGES; ++k)
-            mbarrier_init(shared_address(FILLED + 8 * k), k < STAGES ? 1 : THREADS / 32);
-          fence_proxy_async();
-        }
-        __syncthreads();
-      }
+    if constexpr (HAS_TENSOR_CORES) {
+      requests.turn = turn;
       if (INNER_LOADS == 0 && requests.slice == nullptr) return;
 #pragma unroll 1
       for (int k = 0; k < LOADS_AHEAD; ++k) request();
     }
   }
 
-  DEVICE void close() {
-    if constexpr (IS_USED) __syncthreads();
-    if constexpr (IS_USED && HAS_WARPGROUPS) {
-#pragma unroll 1
-      for (int k = 0; k < 2 * STAGES && threadIdx.x == 0; ++k)
-        mbarrier_inval(shared_address(FILLED + 8 * k));
-    }
+  DEVICE void close() const {
+    if constexpr (HAS_TENSOR_CORES) __syncthreads();
   }
 
   // Returns the address of what lies at `in_slot`. A joined load is taken with its first part,
