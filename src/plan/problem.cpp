@@ -28,6 +28,8 @@ Problem Problem::of_rows(int64_t first, int64_t count) const {
   Problem part = *this;
   if (count == rows) return part;
   part.rows = count;
+  part.rows_before += first;
+  part.rows_after += rows - first - count;
   part.is_added_over_batch = true;
   if (blocks) part.blocks = blocks->within(first, count, 0, columns);
   if (mask) part.mask = mask->within(first, count, 0, columns);

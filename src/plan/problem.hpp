@@ -34,6 +34,10 @@ struct Problem {
   BatchAxes batch{};  // the fastest axis first
   int64_t rows = 0;
   int64_t columns = 0;
+  /// Of a slab: the call's other rows, which lie before and after its own in each input. Whatever
+  /// decides how a contraction is rounded looks at them too.
+  int64_t rows_before = 0;
+  int64_t rows_after = 0;
   std::vector<Strides> inputs;
   /// The inputs that are given as numbers in host memory.
   std::vector<size_t> numbers;
@@ -68,6 +72,7 @@ struct Problem {
   int64_t most_state_bytes = int64_t{64} << 20;
 
   int64_t batches() const;
+  int64_t all_rows() const { return rows_before + rows + rows_after; }
   double pairs(int64_t row_multiple = 1) const;
   /// The average for a row.
   int64_t columns_per_row() const;

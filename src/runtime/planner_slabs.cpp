@@ -71,11 +71,7 @@ bool Planner::may_cut_rows(size_t stage, const plan::Problem& problem) const {
     return false;
   // So does the error of a far field.
   const Kernel& kernel = computation_.stage_kernel(stage, shape_.dtype);
-  if (plan::far::fits(problem) && plan::far::code_for(kernel.lowered(), ir::Summing::InGroups))
-    return false;
-  // And the centre of a distance, on which the rounding of a softmax's exponents depends.
-  return pipeline_.root.family != formulas::Family::Exponential ||
-         !kernel.spec().has_long_vectors();
+  return !plan::far::fits(problem) || !plan::far::code_for(kernel.lowered(), ir::Summing::InGroups);
 }
 
 void Planner::store_positions() {

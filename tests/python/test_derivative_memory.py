@@ -11,7 +11,7 @@ import torch
 from support import assert_close, dense, genred, randn, ranges_of
 
 import kernfold
-from kernfold import LazyTensor, _pair_slabs
+from kernfold import LazyTensor, _pair_gradients
 
 
 def derivatives(function, args):
@@ -36,6 +36,11 @@ def cases():
     yield "dense", lambda x, y: gaussian(x, y).dense(), long, 100
     i, j = torch.randint(1000, (2, 500_000), generator=torch.Generator().manual_seed(0))
     yield "pairs", lambda x, y: gaussian(x, y).pairs(i, j), long, 150
+
+    def gradient_of_pairs(x, y):
+        return torch.autograd.grad(gaussian(x, y).pairs(i, j).sum(), x, create_graph=True)[0]
+
+    yield "pairs, to the third order", gradient_of_pairs, long, 150
     # 240 MB for a gradient of each batch element.
     batch = points(200, 1, 3), points(100_000, 3)
     yield "shared by a batch", lambda y: gaussian(batch[0], y).sum(2), batch[1:], 100
@@ -47,6 +52,12 @@ def cases():
     yield "with ranges", lambda x, p: routine(x, torch.ones(1, 1), p, ranges=ranges), args, 100
     loose = genred("Square(p|Square(x*y+p))", ["x=Vi(1)", "y=Vj(1)", "p=Pm(512)"], tolerance=1e-3)
     yield "with a tolerance", lambda x, p: loose(x, torch.ones(1, 1), p), args, 100
+
+    softmax = genred(
+        "(x|y)*(p|Sin(Elem(x,0)*p))", ["x=Vi(20)", "y=Vj(20)", "p=Pm(512)"], "LogSumExp"
+    )
+    args = points(60_000, 20), points(32, 20), points(512)
+    yield "beside long vectors", softmax, args, 120
 
     # 144 MB for a number of each pair.
     short = points(6000, 2), points(6000, 2, seed=1)
@@ -153,6 +164,25 @@ def test_slabs_with_a_mask_by_position(device):
     assert_same_in_slabs(formula, XYP, "Sum", args, 4000)
 
 
+@pytest.mark.parametrize("slab_bytes", [80, 600])
+def test_slabs_of_a_softmax_round_its_exponents_as_it_did(device, slab_bytes):
+    """Only the last rows are near the columns, so the first slabs alone look scattered."""
+    centres = points(4, 32, seed=1)
+    x, y = points(300, 32), centres.repeat(35, 1) + points(140, 32) / 100
+    x[200:] = centres.repeat(25, 1) + x[200:] / 100
+    aliases = ["x=Vi(32)", "y=Vj(32)", "p=Pm(1)"]
+
+    def gradients(size):
+        routine = genred("-p*SqDist(x,y)", aliases, "LogSumExp", schedule={"slab_bytes": size})
+        args = [a.to(device).requires_grad_() for a in (x, y, torch.tensor([1e9]))]
+        return torch.autograd.grad(routine(*args).sum(), args)
+
+    # One ulp of such an exponent would change a weight by e^60.
+    for ours, theirs in zip(gradients(slab_bytes), gradients(2**40), strict=True):
+        assert theirs.isfinite().all()
+        assert_close(ours, theirs)
+
+
 def test_slabs_beside_the_gradient_of_a_table(device):
     args = [randn(*shape, device=device) for shape in ((2, 5, 2), (9, 2), (2, 20))]
     formula = "Sin(Sum(x-y)*Take(t,[20],Mod(RowIndex()+ColumnIndex(),20,0)))"
@@ -172,7 +202,7 @@ def test_many_slabs_add_up_to_rounding_in_any_dtype(device):
 
 @pytest.mark.parametrize("indices_on", ["host", "device"])
 def test_slabs_of_pairs(device, indices_on, monkeypatch):
-    monkeypatch.setattr(_pair_slabs, "LEAST_ELEMENTS", 1)
+    monkeypatch.setattr(_pair_gradients, "LEAST_ELEMENTS", 1)
     args = [randn(*shape, device=device) for shape in ((2, 5, 2), (6, 2), (2,))]
     i, j = torch.arange(50) % 5, torch.arange(50) % 6
     routine = genred(f"{FORMULA}*Cos(RowIndex())", XYP, "Pairs")
@@ -185,3 +215,16 @@ def test_slabs_of_pairs(device, indices_on, monkeypatch):
     actual = derivatives(lambda *args: routine(*args, pairs=pairs), args)
     for ours, theirs in zip(actual, derivatives(reference, args), strict=True):
         assert_close(ours, theirs, 1e-12)
+
+
+def test_the_gradient_of_pairs_has_derivatives_in_both_modes(monkeypatch):
+    monkeypatch.setattr(_pair_gradients, "LEAST_ELEMENTS", 1)
+    routine = genred(FORMULA, XYP, "Pairs")
+    pairs = torch.arange(30) % 5, torch.arange(30) % 6
+
+    def gradients(upstream, *args):
+        return torch.func.vjp(lambda *args: routine(*args, pairs=pairs), *args)[1](upstream)
+
+    args = [randn(*shape).requires_grad_() for shape in ((2, 30, 1), (2, 5, 2), (6, 2), (2,))]
+    assert torch.autograd.gradcheck(gradients, args, fast_mode=True, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(gradients, args, fast_mode=True, check_fwd_over_rev=True)

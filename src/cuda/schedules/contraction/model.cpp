@@ -58,7 +58,8 @@ bool has_room(const ContractingKernel& kernel, const plan::Problem& problem, siz
   if (program.shares_rounding() && !program.inner.empty()) {
     // Roughly what the largest of the derivatives' kernels needs, so that all decide alike.
     constexpr int64_t bytes_a_component = 28;
-    return (problem.rows + problem.columns) * program.inner.front().length * bytes_a_component <=
+    return (problem.all_rows() + problem.columns) * program.inner.front().length *
+               bytes_a_component <=
            room;
   }
   const int64_t states =
@@ -71,7 +72,7 @@ bool can_contract(const ContractingKernel& kernel, const plan::Problem& problem)
     return problem.blocks->columns_of(block) >= most_points;
   };
   return std::min({problem.rows, problem.columns, problem.batches()}) > 0 &&
-         std::max(problem.rows, problem.columns) < most_points &&
+         std::max(problem.all_rows(), problem.columns) < most_points &&
          problem.batch_rank <= kernel.footprint.batch_axes &&
          block_scratch_bytes(kernel.tiling) <= scratch_budget &&
          !(problem.blocks && std::ranges::any_of(problem.blocks->blocks, is_too_long));
@@ -115,7 +116,7 @@ bool should_contract(const ContractingKernel& kernel, const Footprint& plain,
   if (has_rival && float64_slowdown(kernel.program, gpu) > 1 && !saves_float64_instructions(kernel))
     return false;
   const int64_t fewest_points = has_rival ? 128 : 32;
-  if (std::min(problem.rows, problem.columns) < fewest_points) return false;
+  if (std::min(problem.all_rows(), problem.columns) < fewest_points) return false;
   return (tiling.slot_bytes > 0 && !problem.contracts_directly &&
           gpu.capability >= first_with_tensor_cores) ||
          plain.scratch_bytes > 0;
@@ -147,7 +148,7 @@ Grid choose_grid(const ContractingKernel& kernel, const plan::Problem& problem, 
 // points.
 int64_t count_voters(const plan::Problem& problem) {
   constexpr int64_t points_for_each = 1024;
-  return std::clamp<int64_t>((problem.rows + problem.columns) / points_for_each, 1,
+  return std::clamp<int64_t>((problem.all_rows() + problem.columns) / points_for_each, 1,
                              Tiling::most_voters);
 }
 

@@ -40,6 +40,7 @@ struct BatchGroup {
   i64 is_all_direct;  // so that every pair is computed directly
   char* votes;        // of the probe's blocks; null if there is no probe
   i64 voters;
+  i64 rows_before, all_rows;  // so that every slab of a call has the same votes
 };
 
 constexpr int SAW_CLUSTERS = 1, NEEDS_THIRD_LIMB = 2;

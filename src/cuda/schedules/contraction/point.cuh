@@ -22,9 +22,11 @@ struct Point {
   Row row;
   Column column;
 
-  DEVICE Point(const Task& of_batch, const Parameters& hoisted, i64 number)
+  DEVICE Point(const Task& of_batch, const Parameters& hoisted, i64 number,
+               bool may_be_padding = true)
       : task(of_batch), parameters(hoisted) {
-    row.position = min(number, (IS_ROW ? task.launch.rows : task.launch.columns) - 1);
+    const i64 last = (IS_ROW ? task.launch.rows : task.launch.columns) - 1;
+    row.position = may_be_padding ? min(number, last) : number;
     if constexpr (IS_ROW) {
       hoist_row(task, parameters, row);
     } else {

@@ -58,7 +58,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) kernfold_probe(const Batch
     Parameters parameters;
     hoist_parameters(task, parameters);
     const int sample = block % voters * (THREADS / 4) + threadIdx.x / 4;
-    Point<true> row(task, parameters, sampled(sample, !IS_TRANSPOSED, launch.rows));
+    const i64 of_all_rows = sampled(sample, !IS_TRANSPOSED, batch_group.all_rows);
+    Point<true> row(task, parameters, of_all_rows - batch_group.rows_before,
+                    /*may_be_padding=*/false);
     Point<false> column(task, parameters, sampled(sample, IS_TRANSPOSED, launch.columns));
     const int own = probe_pair(row, column, Packed(batch_group, batch), sample);
     const int vote = (__syncthreads_or(own & SAW_CLUSTERS) ? SAW_CLUSTERS : 0) |

@@ -43,6 +43,8 @@ struct BatchGroup {
       words.add(int64_t{launcher->problem().contracts_directly});
       words.add(votes.in(bindings));
       words.add(count_voters(launcher->problem()));
+      words.add(launcher->problem().rows_before);
+      words.add(launcher->problem().all_rows());
       launcher->launch_in_turns(kernel, words, tasks, most_tasks, bindings.stream);
     };
   }

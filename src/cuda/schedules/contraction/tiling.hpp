@@ -110,7 +110,7 @@ struct Tiling {
 
 struct ContractingKernel {
   /// What the struct BatchGroup of packed.cuh adds to a Launch.
-  static constexpr int64_t own_words = 8;
+  static constexpr int64_t own_words = 10;
 
   explicit ContractingKernel(ir::Program scalar_code);
 

@@ -47,7 +47,7 @@ class Skinny : public plan::Schedule {
   bool accepts(const plan::Problem& problem, const plan::DeviceInfo& info) const override {
     const bool selects = kernel_.spec.terms.front().family == formulas::Family::Extreme;
     return is_plain_matrix(problem) && problem.batch_rank <= footprint_.batch_axes &&
-           std::min(problem.rows, problem.columns) <
+           std::min(problem.all_rows(), problem.columns) <
                (selects ? fewest_filtered_columns : fewest_contracted) &&
            std::max(problem.rows, problem.columns) >= shortest_long_side &&
            layout_.bytes <= info.shared_bytes && block_scratch_bytes() <= scratch_budget &&
