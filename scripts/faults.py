@@ -51,8 +51,20 @@ add("short_blocks.cuh", 90, "live_short_blocks",
     ("any stretch may be the common one", "exists && is_common ?", "exists ?"),
     ("a gap between stretches is closed", " || reached < own.begin);", ");"))
 add("contracting.cuh", 90, "live_short_blocks",
-    ("the gate is ignored", "  if (is_shut(launch)) return;\n#pragma unroll 1\n  for (i64 number",
-     "#pragma unroll 1\n  for (i64 number"))
+    ("the gate is ignored", "  if (is_shut(launch)) return;\n  make_barriers", "  make_barriers"))
+add("masks.cuh", 90, "presumed_masks",
+    ("one lane answers for all masks",
+     "return !in_any_lane(fails);", "return !__shfl_sync(~0u, fails, 0);"))
+add("tiled.cuh", 90, "presumed_masks",
+    ("a tile's masks are judged without its last column",
+     "pairs.tile[count - 1]}", "pairs.tile[max(0, count - 2)]}"),
+    ("masks are presumed across intervals",
+     "block.first_interval > 1) return", "block.first_interval > 9) return"))
+add("two_way.cuh", 90, "presumed_masks",
+    ("a tile's masks are judged by its first columns", "word_of(last & ~31, 0)", "word_of(0, 0)"))
+add("probe.cuh", 90, "derivative_memory",
+    ("each slab has its own votes",
+     "batch_group.all_rows);", "launch.rows) + batch_group.rows_before;"))
 add("approximations.cuh", 90, GUARDS,
     ("no guard on a denormal root", "root < least_normal - 1 ||", ""),
     ("no guard on a huge divisor", "divisor > largest_divisor - least_normal ||", ""),
@@ -102,8 +114,9 @@ add("pipeline.cuh", 90, CONTRACTIONS,
     ("a bulk copy is not waited for", "await_round(FILLED + 8 * turn.slot, turn.parity);", ""),
     ("a slot is free after one warp", "k < STAGES ? 1 : THREADS / 32", "1"),
     ("a header is overwritten while it is read", "STAGES + HAS_WARPGROUPS;", "STAGES;"),
-    ("no proxy fence", "/ 32);\n          fence_proxy_async();", "/ 32);"),
-    ("no barrier before the mbarriers end", "if constexpr (IS_USED) __syncthreads();", ""))
+    ("no proxy fence", "/ 32);\n      fence_proxy_async();", "/ 32);"),
+    ("no barrier before the headers start over",
+     "if constexpr (HAS_TENSOR_CORES) __syncthreads();", ""))
 add("tensor_cores.cuh", 90, CONTRACTIONS,
     ("no fence before wgmma", "    wgmma_fence();\n", ""),
     ("wgmma is not committed", "if constexpr (HAS_WARPGROUPS) wgmma_commit();", ""))

@@ -97,11 +97,17 @@ void add_pair_code(ProgramBuilder& builder, Reducer& reducer, int group) {
 Program assemble(const KernelSpec& spec) {
   ProgramBuilder builder(spec, unroll_limit_of(spec));
   Lowering formula(spec, builder);
+  PresumedMasks masks(spec);
+  // In a longer formula a mask is too small a part to repay a second copy of the loop.
+  constexpr int64_t most_code_to_copy = 150;
+  if (spec.reduces && code_size(spec, unroll_limit_of(spec)) <= most_code_to_copy)
+    formula.presume(masks);
   const std::optional<QuickSums> quick = QuickSums::find(spec, formula);
   builder.update_flushes = !quick;
   Reducers reducers;
   const int group = add_reductions(spec, builder, formula, reducers);
   if (quick) quick->add_routines(builder, reducers);
+  masks.add_guard(builder, formula);
   return finished(builder, reducers, group);
 }
 
@@ -215,6 +221,7 @@ double cost_of(const Routine& routine, double rare_share) {
       case Code::Store:
       case Code::FlushedExp2:
       case Code::UsuallyOne:
+      case Code::Presumed:
       case Code::Neg: break;
       case Code::Loop:
         cost += instruction.value * (3 + cost_of(instruction.body, rare_share));

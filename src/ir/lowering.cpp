@@ -111,7 +111,7 @@ Scalar Lowering::component(NodeId id, const Index& index) {
   if (const auto known = components_.find(key); known != components_.end()) return known->second;
   const Scalar value =
       needs_table(id, key.second) ? from_table(id, key.second) : compute(id, key.second);
-  return components_[key] = value;
+  return components_[key] = masks_ != nullptr ? masks_->rewrite(value) : value;
 }
 
 Scalar Lowering::unhoisted_component(NodeId id, const Index& index) {

@@ -8,6 +8,7 @@
 #include "ir/exactness.hpp"
 #include "ir/index.hpp"
 #include "ir/kernel_spec.hpp"
+#include "ir/presumed_masks.hpp"
 #include "ir/program_builder.hpp"
 
 namespace kernfold::ir {
@@ -33,6 +34,8 @@ class Lowering {
   Index place(formulas::NodeId id, int64_t count);
   /// Gives a node of dimension 1 a value that is computed elsewhere.
   void replace(formulas::NodeId id, Scalar value) { components_[{id, Index()}] = value; }
+  /// From now on the masks by position go through this.
+  void presume(PresumedMasks& masks) { masks_ = &masks; }
   Level level(formulas::NodeId id) const { return facts_[id].level; }
   /// Where the spec skips: the function that `x` spells out or approximates, if there is one. Its
   /// bounds are tighter than those of its steps.
@@ -71,6 +74,7 @@ class Lowering {
   ProgramBuilder& builder_;
   ScalarPool& pool_;
   Type real_;
+  PresumedMasks* masks_ = nullptr;
   bool is_complex_sum_ = false;
   bool hoists_rows_ = true;
   std::vector<Exactness> exactness_;

@@ -62,6 +62,7 @@ enum class Code : uint8_t {
   QuickExp2,    // in float32, results below 2^-126 may be 0, and from 2^127 infinite
   FlushedExp2,  // operand 1, or QuickExp2 of operand 0 where the guards pass: see flushing.hpp
   UsuallyOne,   // the operand, a scale that depends on the parameters alone and is seldom needed
+  Presumed,     // the condition, or `value` in a tile that passes `guard_masks`
   SmallAngle,   // the operand up to `largest_small_angle` in size; else its equal from -pi to pi
 
   // Of an angle from -pi to pi, to within 4e-7. The sine of a small angle is within 4 ulp.
@@ -226,6 +227,9 @@ struct Program {
   /// Tests of a row's sums so far and of a hoisted column, for FlushedExp2 and `quick_update`.
   Routine guard_row;
   Routine guard_column;
+  /// A test of a row against the first and the last of some columns that lie in order. If it is not
+  /// empty and passes, the updates may presume their masks: see presumed_masks.hpp.
+  Routine guard_masks;
   /// If not empty, it may replace `update` from one `close_tile` up to `settle_row`, which applies
   /// the factors that it leaves out. The result stands unless one of the guards fails, and the
   /// settling routines have guards too.

@@ -121,6 +121,7 @@ Program ProgramBuilder::take() {
   program_.finish = finish.take();
   program_.guard_row = guard_row.take();
   program_.guard_column = guard_column.take();
+  program_.guard_masks = guard_masks.take();
   program_.quick_update = quick_update.take();
   program_.settle_row = settle_row.take();
   program_.settle_column = settle_column.take();

@@ -121,6 +121,7 @@ class ProgramBuilder {
   RoutineBuilder finish{*this, Level::Pair};
   RoutineBuilder guard_row{*this, Level::Pair};
   RoutineBuilder guard_column{*this, Level::Pair};
+  RoutineBuilder guard_masks{*this, Level::Pair};
   RoutineBuilder quick_update{*this, Level::Pair};
   RoutineBuilder settle_row{*this, Level::Pair};
   RoutineBuilder settle_column{*this, Level::Pair};

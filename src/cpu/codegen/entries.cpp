@@ -3,15 +3,40 @@
 #include "base/format.hpp"
 
 namespace kernfold::cpu {
+namespace {
+
+void add(const ModuleWriter::Print& addition, Printer& printer) {
+  if (addition) addition(printer);
+}
+
+}  // namespace
+
+void print_tile(Printer& printer, const ir::Program& program,
+                const ModuleWriter::Additions& additions) {
+  const Value count = Printer::count();
+  const auto run = [&](const ir::Routine& update, const Value& begin, const Value& end,
+                       int columns) {
+    printer.over_columns(begin, end, columns, [&](const Value& number) {
+      if (additions.step) return additions.step(printer, update, number, columns);
+      printer.print(update);
+    });
+  };
+  add(additions.before_tile, printer);
+  Value grouped = count.like(0);
+  if (program.group > 1) {
+    grouped = printer.ir().binary("and", count, count.like(-program.group));  // a power of two
+    run(program.update_group, count.like(0), grouped, program.group);
+  }
+  run(program.update, grouped, count, 1);
+  printer.print(program.close_tile);
+  add(additions.after_tile, printer);
+}
 
 ModuleWriter::ModuleWriter(const ir::Program& program, const Layout& layout,
                            const Additions& additions)
     : program_(program), layout_(layout) {
   const Value zero = constant(ir::Type::Int32, 0);
   const Value count = Printer::count();
-  const auto add = [](const Print& addition, Printer& printer) {
-    if (addition) addition(printer);
-  };
 
   define("hoist_parameters", [&](Printer& printer) {
     printer.set_lanes(1);
@@ -32,24 +57,7 @@ ModuleWriter::ModuleWriter(const ir::Program& program, const Layout& layout,
     printer.print(program.start);
     printer.print(program.start_outer);
   });
-  define("reduce_tile", [&](Printer& printer) {
-    const auto run = [&](const ir::Routine& update, const Value& begin, const Value& end,
-                         int columns) {
-      printer.over_columns(begin, end, columns, [&](const Value& number) {
-        if (additions.step) return additions.step(printer, update, number, columns);
-        printer.print(update);
-      });
-    };
-    add(additions.before_tile, printer);
-    Value grouped = zero;
-    if (program.group > 1) {
-      grouped = printer.ir().binary("and", count, count.like(-program.group));  // a power of two
-      run(program.update_group, zero, grouped, program.group);
-    }
-    run(program.update, grouped, count, 1);
-    printer.print(program.close_tile);
-    add(additions.after_tile, printer);
-  });
+  define("reduce_tile", [&](Printer& printer) { print_tile(printer, program, additions); });
   define("merge", [&](Printer& printer) { printer.print(program.merge); });
   define("finish", [&](Printer& printer) { printer.print(program.finish); });
 }

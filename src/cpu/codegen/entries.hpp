@@ -26,6 +26,11 @@ enum class Entry : uint8_t {
   FirstOfSchedule
 };
 
+/// One of those that a schedule defines, by their order.
+constexpr Entry own_entry(int number) {
+  return static_cast<Entry>(static_cast<int>(Entry::FirstOfSchedule) + number);
+}
+
 class ModuleWriter {
  public:
   using Print = std::function<void(Printer&)>;
@@ -52,5 +57,9 @@ class ModuleWriter {
   std::string functions_;
   std::vector<std::string> names_;
 };
+
+/// The body of Entry::ReduceTile.
+void print_tile(Printer& printer, const ir::Program& program,
+                const ModuleWriter::Additions& additions = {});
 
 }  // namespace kernfold::cpu

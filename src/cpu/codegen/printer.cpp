@@ -21,6 +21,11 @@ std::string Printer::column_at(const Value& number) {
                          layout_.bytes(Scope::Column), number.typed()));
 }
 
+void Printer::choose_box(std::string first, std::string last) {
+  first_column_ = std::move(first);
+  last_column_ = std::move(last);
+}
+
 void Printer::over_columns(const Value& begin, const Value& end, int step,
                            const std::function<void(const Value&)>& body) {
   ir_.loop(begin, end, step, [&](const Value& number) {
@@ -60,11 +65,13 @@ Value Printer::component_of(const Array& array) const {
 
 std::string Printer::address(const Instruction& access, Value index) {
   const Array& array = program_.arrays[access.array];
-  const std::array<std::string, 4> regions{"%parameters", "%rows", first_column_, "%local"};
+  const bool is_last = access.column > 0 && !last_column_.empty();
+  const std::array<std::string, 4> regions{"%parameters", "%rows",
+                                           is_last ? last_column_ : first_column_, "%local"};
   const std::string region =
       access.code == Code::LoadIncoming ? "%incoming" : regions[static_cast<size_t>(array.scope)];
   const int64_t column_offset =
-      array.scope == Scope::Column ? access.column * layout_.bytes(Scope::Column) : 0;
+      array.scope == Scope::Column && !is_last ? access.column * layout_.bytes(Scope::Column) : 0;
   std::string start = ir_.assign(text("getelementptr inbounds i8, ptr {}, i64 {}", region,
                                       layout_.offsets[access.array] + column_offset));
   if (access.array == layout_.borrowed)
@@ -179,6 +186,7 @@ Value Printer::evaluate(const Instruction& instruction, const std::vector<Value>
     case Code::InverseScale: return inverse_scale(ir_, x[0]);
     case Code::ModulusScale: return modulus_scale(ir_, x[0], x[1]);
     case Code::UsuallyOne: return x[0];
+    case Code::Presumed: return presumes_masks_ ? constant(Type::Bool, instruction.value) : x[0];
     case Code::FlushedExp2: return x[1];
     case Code::RoughSine: return rough_sine(ir_, x[0]);
     case Code::RoughCosine: return rough_cosine(ir_, x[0]);

@@ -20,12 +20,15 @@ class Printer {
   static Value count() { return {"%count", ir::Type::Int32}; }
   /// For routines that run outside any row: 1, or the components that they take at once.
   void set_lanes(int lanes) { lanes_ = lanes; }
+  void presume_masks() { presumes_masks_ = true; }
   void print(const ir::Routine& routine);
 
   /// A pointer to the region of one of the tile's columns.
   std::string column_at(const Value& number);
   /// Where the Column arrays are from now on.
   void choose_column(std::string region) { first_column_ = std::move(region); }
+  /// The same for a group of two columns that lie apart.
+  void choose_box(std::string first, std::string last);
   /// Chooses the tile's columns in turn, from `begin`, `step` at a time, up to `end`.
   void over_columns(const Value& begin, const Value& end, int step,
                     const std::function<void(const Value&)>& body);
@@ -67,7 +70,9 @@ class Printer {
   const Layout& layout_;
   int lanes_;
   IrWriter ir_;
+  bool presumes_masks_ = false;
   std::string first_column_;
+  std::string last_column_;  // of a box
   std::map<int, Value> values_;
   std::map<std::pair<int, std::string>, Held> held_;
   std::map<std::string, Value> first_of_consecutive_;

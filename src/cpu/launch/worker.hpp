@@ -93,6 +93,12 @@ class Worker {
         reinterpret_cast<EntryPoint>(kernel_.module.functions[static_cast<size_t>(entry)]);
     function(parameters_, rows, tile, static_cast<int32_t>(count), local_, incoming);
   }
+  /// Calls a routine with guards, and returns whether none fails.
+  bool passes(std::byte* tile, Entry entry, std::byte* rows, int64_t count) const {
+    int32_t fails = 0;
+    call_on(tile, entry, rows, count, reinterpret_cast<std::byte*>(&fails));
+    return fails == 0;
+  }
 
   const Layout& layout() const { return layout_; }
   const Blocking& blocking() const { return blocking_; }

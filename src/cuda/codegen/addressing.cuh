@@ -73,6 +73,7 @@ struct Task {
   char* scratch;  // the warp's
   i64 destination;
   i64 offsets[INPUTS];
+  bool presumes_masks;  // always known to the compiler
 };
 
 // A true division is a long subroutine, slow to compile and to run.
@@ -93,7 +94,7 @@ DEVICE bool is_shut(const Launch& launch) {
 }
 
 DEVICE Task blank_task(const Launch& launch) {
-  return {launch, launch.scratch + (thread_number() & ~i64(31)) * SCRATCH_BYTES, 0, {}};
+  return {launch, launch.scratch + (thread_number() & ~i64(31)) * SCRATCH_BYTES, 0, {}, false};
 }
 
 DEVICE Task make_task(const Launch& launch, i64 batch) {

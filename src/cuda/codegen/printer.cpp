@@ -111,6 +111,10 @@ std::string Printer::routines(const Footprint& footprint) {
                    "const Parameters& parameters, const Column* columns, const i64* positions, "
                    "bool& fails",
                    program_.guard_column);
+  code += function("guard_masks",
+                   "const Parameters& parameters, Row& row, const Column* columns, "
+                   "const i64* positions, bool& fails",
+                   program_.guard_masks);
   code += function("quick_update", pair, program_.quick_update);
   code += function("settle_row", "const Parameters& parameters, Row& row, bool& fails",
                    program_.settle_row);
@@ -134,7 +138,8 @@ std::string Printer::routines(const Footprint& footprint) {
 /// gaps.
 std::string Printer::members(Scope scope) const {
   std::string list;
-  for (const int64_t size : {8, 4}) {
+  // A column is padded anyway, and a loop that needs no positions then takes fewer loads.
+  for (const int64_t size : scope == Scope::Column ? std::array{4, 8} : std::array{8, 4}) {
     for (size_t id = 0; id < program_.arrays.size(); ++id) {
       const Array& array = program_.arrays[id];
       if (array.scope == scope && bytes_of(array.type) == size) list += declaration(id, "  ");
@@ -271,6 +276,8 @@ std::string Printer::expression(const Instruction& instruction, const std::vecto
       return instruction.type == Type::Float64 ? guarded("quick_exp2_64") : call("quick_exp2");
     case Code::FlushedExp2: return guarded("flushed_exp2");
     case Code::UsuallyOne: return guarded("usually_one");
+    case Code::Presumed:
+      return text("task.presumes_masks ? {} : {}", literal(Type::Bool, instruction.value), x[0]);
     case Code::SmallAngle: return guarded("small_angle");
     case Code::RoughSine: return call("rough_sine");
     case Code::RoughCosine: return call("__cosf");

@@ -32,6 +32,9 @@ constexpr std::string_view exp64_cuh =
 constexpr std::string_view integers_cuh =
 #include "integers.cuh.inc"
     ;
+constexpr std::string_view masks_cuh =
+#include "masks.cuh.inc"
+    ;
 constexpr std::string_view points_cuh =
 #include "points.cuh.inc"
     ;
@@ -58,6 +61,11 @@ std::string only_in(Image image, std::string_view code) {
 }
 
 std::string_view delivery_code() { return delivery_cuh; }
+
+std::string masks_code(const ir::Program& program) {
+  return text("constexpr bool PRESUMES_MASKS = {};\n\n{}\n", !program.guard_masks.empty(),
+              masks_cuh);
+}
 
 std::string_view points_code() { return points_cuh; }
 

@@ -16,6 +16,9 @@ std::string only_in(Image image, std::string_view code);
 /// Defines `deliver`, after the program's routines.
 std::string_view delivery_code();
 
+/// masks.cuh and PRESUMES_MASKS, for after the program's routines.
+std::string masks_code(const ir::Program& program);
+
 /// points.cuh, for after the program's routines.
 std::string_view points_code();
 

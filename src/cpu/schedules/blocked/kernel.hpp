@@ -56,9 +56,7 @@ struct Expansion {
 /// The entry points that a kernel with an Expansion has beyond those of Entry.
 enum class ExpansionEntry : uint8_t { FindCentre, CentreRows, CentreTile, Expand, Recompute };
 
-constexpr Entry entry(ExpansionEntry own) {
-  return static_cast<Entry>(static_cast<int>(Entry::FirstOfSchedule) + static_cast<int>(own));
-}
+constexpr Entry entry(ExpansionEntry own) { return own_entry(static_cast<int>(own)); }
 
 class BlockedKernel {
  public:

@@ -7,8 +7,8 @@
 namespace kernfold::cpu {
 namespace {
 
-constexpr auto open_entry = Entry::FirstOfSchedule;
-constexpr auto judge_entry = static_cast<Entry>(static_cast<int>(open_entry) + 1);
+constexpr Entry open_entry = own_entry(0);
+constexpr Entry judge_entry = own_entry(1);
 
 /// The fewer rows go together, the fewer columns they need between them.
 int choose_lanes(const ir::Program& program, const Target& target) {

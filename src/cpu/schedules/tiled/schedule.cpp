@@ -5,7 +5,7 @@
 
 #include "base/format.hpp"
 #include "cpu/launch/launcher.hpp"
-#include "cpu/schedules/tiled/quick.hpp"
+#include "cpu/schedules/tiled/shortcuts.hpp"
 #include "plan/two_way.hpp"
 
 namespace kernfold::cpu {
@@ -89,11 +89,12 @@ class Tiled : public plan::Schedule {
     Blocking blocking = choose_blocking(layout_, problem);
     // A short tile does not repay its guards.
     constexpr int64_t fewest_columns = 64;
-    const bool is_quick = has_quick_form(kernel_.program) &&
-                          problem.columns_per_row() >= fewest_columns &&
-                          !(problem.blocks && problem.blocks->is_joined());
-    blocking.spare_bytes = is_quick ? quick_spare_bytes(layout_) : 0;
-    const Launcher::Reduce reduce = is_quick ? Launcher::Reduce(reduce_quickly) : &Worker::reduce;
+    const bool repays_guards = problem.columns_per_row() >= fewest_columns &&
+                               !(problem.blocks && problem.blocks->is_joined());
+    const Shortcuts shortcuts{repays_guards && has_quick_form(kernel_.program),
+                              repays_guards && !kernel_.program.guard_masks.empty()};
+    blocking.spare_bytes = shortcuts.spare_bytes(layout_);
+    const Launcher::Reduce reduce = shortcuts;
     const auto launcher = std::make_shared<Launcher>(
         Executable{kernel_.program, layout_, planning.load(code_)}, std::move(problem), blocking,
         planning.info.threads, kernel_.overrides.splits);
@@ -109,7 +110,7 @@ class Tiled : public plan::Schedule {
     plan::Labels labels = kernel_.labels;
     labels["variant"] = text("lanes={}", layout_.lanes);
     ModuleWriter module(kernel_.program, layout_);
-    if (has_quick_form(kernel_.program)) define_quick_entries(module, kernel_.program);
+    define_shortcuts(module, kernel_.program);
     return module.source(target_, std::move(labels));
   }
 

@@ -5,20 +5,20 @@
 
 #include "base/format.hpp"
 #include "cpu/launch/launcher.hpp"
+#include "cpu/launch/masks.hpp"
 #include "cpu/launch/packing.hpp"
 #include "cpu/schedules/two_way/model.hpp"
 
 namespace kernfold::cpu {
 namespace {
 
-constexpr Entry own_entry(int number) {
-  return static_cast<Entry>(static_cast<int>(Entry::FirstOfSchedule) + number);
-}
 /// Reduces a strip, and adds each row's terms to the sums of its lane, which are `incoming`.
 constexpr Entry reduce_strip = own_entry(0);
 /// Adds the lanes of those sums to the columns' own, which are `rows`, and clears them.
 constexpr Entry add_lanes = own_entry(1);
 constexpr Entry close_tile = own_entry(2);
+constexpr Entry guard_masks = own_entry(3);
+constexpr Entry presumed_strip = own_entry(4);
 
 template <typename Real>
 class TwoWayLaunch {
@@ -76,15 +76,19 @@ class TwoWayLaunch {
                       Real* sums) const {
     const int64_t lanes = worker.layout().lanes;
     std::byte* const strip = worker.tile() + first * worker.layout().bytes(ir::Scope::Column);
+    const auto reduce = [&](std::byte* chunk) {
+      const bool presumes = !program_.guard_masks.empty() &&
+                            are_masks_as_presumed(worker, guard_masks, task, chunk, strip, count);
+      worker.call_on(strip, presumes ? presumed_strip : reduce_strip, chunk, count, worker.spare());
+    };
     // The last chunk goes first, so that what its spare lanes add can be erased.
-    worker.call_on(strip, reduce_strip, worker.chunk(task.chunks - 1), count, worker.spare());
+    reduce(worker.chunk(task.chunks - 1));
     if (const int64_t used = (task.block.row_end - task.block.row_begin) % lanes; used != 0) {
       auto* const of_lanes = reinterpret_cast<Real*>(worker.spare());
       for (int64_t k = 0; k < count * width_; ++k)
         std::fill(of_lanes + k * lanes + used, of_lanes + (k + 1) * lanes, 0);
     }
-    for (int64_t c = 0; c + 1 < task.chunks; ++c)
-      worker.call_on(strip, reduce_strip, worker.chunk(c), count, worker.spare());
+    for (int64_t c = 0; c + 1 < task.chunks; ++c) reduce(worker.chunk(c));
     worker.call(add_lanes, reinterpret_cast<std::byte*>(sums), count * width_, worker.spare());
   }
 
@@ -156,7 +160,7 @@ class TwoWay : public plan::TwoWaySchedule {
       return ir.assign(
           text("getelementptr inbounds {}, ptr {}, {}", like.type_name(), base, index.typed()));
     };
-    module.define("reduce_strip", [&](Printer& printer) {
+    const auto print_strip = [&](Printer& printer) {
       IrWriter& ir = printer.ir();
       printer.over_columns(zero, Printer::count(), 1, [&](const Value& column) {
         const Value first =
@@ -170,7 +174,8 @@ class TwoWay : public plan::TwoWaySchedule {
         for (int k = 0; k < program_.column_sums(); ++k)
           ir.store(places[k], printer.operand(ir::Operand::ColumnSums, k));
       });
-    });
+    };
+    module.define("reduce_strip", print_strip);
     module.define("add_lanes", [&](Printer& printer) {
       IrWriter& ir = printer.ir();
       ir.loop(zero, Printer::count(), 1, [&](const Value& k) {
@@ -182,6 +187,13 @@ class TwoWay : public plan::TwoWaySchedule {
       });
     });
     module.define("close_tile", [&](Printer& printer) { printer.print(program_.close_tile); });
+    if (!program_.guard_masks.empty()) {
+      define_mask_guard(module, program_);
+      module.define("presumed_strip", [&](Printer& printer) {
+        printer.presume_masks();
+        print_strip(printer);
+      });
+    }
     plan::Labels labels = kernel_.labels;
     labels["variant"] = "two-way";
     return module.source(target_, std::move(labels));

@@ -121,11 +121,11 @@ class Tiled : public GatedSchedule {
         is_quick);
     plan::Labels labels = kernel_.labels;
     labels["variant"] = text("rows={}", variant.rows_per_thread);
-    return {
-        surround(kernel_.program, footprint_, constants,
-                 Printer(kernel_.program).routines(footprint_) + only_in(Image::Reduce, tiled_cuh)),
-        std::move(labels),
-        {"kernfold_reduce", "kernfold_merge"}};
+    return {surround(kernel_.program, footprint_, constants,
+                     Printer(kernel_.program).routines(footprint_) + masks_code(kernel_.program) +
+                         only_in(Image::Reduce, tiled_cuh)),
+            std::move(labels),
+            {"kernfold_reduce", "kernfold_merge"}};
   }
 
   const plan::Lowered& kernel_;

@@ -145,6 +145,14 @@ DEVICE void reduce_uncommon(const Pairs& pairs, const RowBlock& block, i64 posit
   close_tile(pairs.task, row);
 }
 
+DEVICE bool may_presume_masks(const Pairs& pairs, const RowBlock& block, i64 position, int count) {
+  // The columns of several intervals may come in any order.
+  if (block.end_interval - block.first_interval > 1) return false;
+  const i64 first = column_at(pairs.task.launch, block, position);
+  return are_masks_as_presumed(pairs.task, pairs.parameters, pairs.rows,
+                               {pairs.tile[0], pairs.tile[count - 1]}, {first, first + count - 1});
+}
+
 // Returns whether some column fails its guard.
 DEVICE bool load_tile(const Task& task, const Parameters& parameters, const RowBlock& block,
                       i64 position, int count, Column* tile, i64* positions) {
@@ -218,9 +226,16 @@ extern "C" __global__ void __launch_bounds__(128) kernfold_reduce(const Launch l
             !are_common(launch, block.row_begin, column_at(launch, block, position),
                         column_at(launch, block, position + count - 1))) {
           reduce_uncommon(pairs, block, position, count);
-        } else {
-          reduce_tile(pairs, experience, columns_fail, count);
+          continue;
         }
+        if constexpr (PRESUMES_MASKS) {
+          if (may_presume_masks(pairs, block, position, count)) {
+            reduce_tile({presuming_masks(task), parameters, rows, tile, positions}, experience,
+                        columns_fail, count);
+            continue;
+          }
+        }
+        reduce_tile(pairs, experience, columns_fail, count);
       }
 
       const i64 first_place =

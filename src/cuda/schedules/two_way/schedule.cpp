@@ -148,7 +148,8 @@ class TwoWay : public plan::TwoWaySchedule {
     plan::Labels labels = kernel_.labels;
     labels["variant"] = "two-way";
     return {surround(program_, footprint_, constants,
-                     text("{}{}{}", types, Printer(program_).routines(footprint_), two_way_cuh)),
+                     text("{}{}{}{}", types, Printer(program_).routines(footprint_),
+                          masks_code(program_), two_way_cuh)),
             std::move(labels),
             {"kernfold_two_way", "kernfold_merge", "kernfold_open", "kernfold_add_groups"}};
   }

@@ -148,6 +148,14 @@ DEVICE void reduce_tile(const Tile& tile, bool columns_fail, int& columns_to_try
   reduce_columns<RAGGED>(tile, whole, tile.count);
 }
 
+DEVICE bool may_presume_masks(const Tile& tile) {
+  const int last = tile.count - 1;
+  return are_masks_as_presumed(
+      tile.task, tile.parameters, tile.rows,
+      {read_column(tile.words), read_column(tile.words + word_of(last & ~31, 0) + last % 32)},
+      {tile.position, tile.position + last});
+}
+
 // Adds the sums of the block's warps to those of its group.
 DEVICE void add_sums(const TwoWay& two_way, const Real* of_warps, int warps, Real* of_group,
                      int count, bool is_first) {
@@ -220,9 +228,15 @@ DEVICE void do_task(const TwoWay& two_way, i64 number, unsigned turn, ColumnWord
     const int count = int(min(i64(TILE_COLUMNS), end - position));
     const bool columns_fail = load_tile(task, parameters, position, count, words);
     if (in_any_lane(warp < warps)) {
-      reduce_tile({task, parameters, rows, own_rows, words, position, count,
-                   sums + warp * (COLUMN_SUMS * TILE_COLUMNS)},
-                  columns_fail, columns_to_try);
+      Real* const own_sums = sums + warp * (COLUMN_SUMS * TILE_COLUMNS);
+      const Tile tile{task, parameters, rows, own_rows, words, position, count, own_sums};
+      if (PRESUMES_MASKS && may_presume_masks(tile)) {
+        reduce_tile(
+            {presuming_masks(task), parameters, rows, own_rows, words, position, count, own_sums},
+            columns_fail, columns_to_try);
+      } else {
+        reduce_tile(tile, columns_fail, columns_to_try);
+      }
     }
     if (position == begin && !is_first) wait_for(two_way, other, turn - turns_back);
     __syncthreads();
