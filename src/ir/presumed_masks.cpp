@@ -81,4 +81,13 @@ void PresumedMasks::add_guard(ProgramBuilder& builder, const Lowering& formula) 
   }
 }
 
+Scalar accumulated(Scalar sum, Scalar term) {
+  const Scalar choice = term.is(Code::Neg) ? term.operand(0) : term;
+  if (!choice.is(Code::Select) || !choice.operand(0).is(Code::Presumed)) return sum + term;
+  const auto with = [&](size_t k) {
+    return choice == term ? sum + choice.operand(k) : sum - choice.operand(k);
+  };
+  return select(choice.operand(0), with(1), with(2));
+}
+
 }  // namespace kernfold::ir

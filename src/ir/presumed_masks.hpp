@@ -31,4 +31,7 @@ class PresumedMasks {
   std::map<int, Scalar> presumed_;  // by condition
 };
 
+/// sum + term, with a presumed mask taken outside, so that the term's last product still fuses.
+Scalar accumulated(Scalar sum, Scalar term);
+
 }  // namespace kernfold::ir

@@ -108,8 +108,9 @@ void QuickSums::add_term(ProgramBuilder& builder, const BlockSums& sums, size_t 
                         apply(formulas::Fn::Abs, std::array{summand.cross}, false);
     Scalar sum = builder.quick_update.load(sums.of_tile, place(k));
     for (const Scalar addend : addends_[k]) {
-      sum = sum + (has_factors(summand) ? flushing.rewrite(addend, so_far, gain, as_written_)
-                                        : flushing.rewrite(addend, so_far));
+      sum = accumulated(sum, has_factors(summand)
+                                 ? flushing.rewrite(addend, so_far, gain, as_written_)
+                                 : flushing.rewrite(addend, so_far));
     }
     builder.quick_update.store(sums.of_tile, place(k), sum);
     settled.push_back(summand.own * settle.load(sums.of_tile, place(k)) +

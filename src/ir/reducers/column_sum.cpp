@@ -17,7 +17,8 @@ class ColumnSum : public Reducer {
   void update(RoutineBuilder& code, int /*columns*/) override {
     for (int64_t k = 0; k < length_; ++k) {
       const Index place = sums_.first + k;
-      code.store(sums_.of_tile, place, code.load(sums_.of_tile, place) + context_.value(k, 0));
+      code.store(sums_.of_tile, place,
+                 accumulated(code.load(sums_.of_tile, place), context_.value(k, 0)));
     }
   }
 

@@ -63,7 +63,7 @@ void RunningSums::add(RoutineBuilder& code, const Index& k,
   }
   const int array = scheme_ == SumScheme::Block ? extra_ : total_;
   Scalar sum = code.load(array, k);
-  for (const Scalar term : terms) sum = sum + convert(term, type_);
+  for (const Scalar term : terms) sum = accumulated(sum, convert(term, type_));
   code.store(array, k, sum);
 }
 
