@@ -94,14 +94,20 @@ DEVICE void reduce_leaf(const Task& task, const Parameters& parameters, Row& row
 #pragma unroll 1
   for (; k + COUNT <= count; k += COUNT) {
     Column held[COUNT];
+    // The compiler would read these again after each store to shared scratch memory.
+    i64 held_positions[COUNT];
+    const i64* const at = SHARES_SCRATCH ? held_positions : positions + k;
 #pragma unroll
-    for (int next = 0; next < COUNT; ++next) held[next] = columns[k + next];
+    for (int next = 0; next < COUNT; ++next) {
+      held[next] = columns[k + next];
+      if (KEEPS_POSITIONS && SHARES_SCRATCH) held_positions[next] = positions[k + next];
+    }
 #pragma unroll
     for (int next = 0; next < COUNT; next += GROUP) {
       if constexpr (GROUP > 1) {
-        update_group(task, safe, parameters, row, held + next, positions + k + next);
+        update_group(task, safe, parameters, row, held + next, at + next);
       } else {
-        update(task, safe, parameters, row, held + next, positions + k + next);
+        update(task, safe, parameters, row, held + next, at + next);
       }
     }
   }

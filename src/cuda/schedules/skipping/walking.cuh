@@ -35,6 +35,7 @@ DEVICE void sift_leaf(const Walker& walker, Row& row, int count) {
     const Column column = leaf.columns[k];
     update(walker.task, safe, walker.parameters, row, &column, leaf.positions + k);
   }
+  __syncwarp();  // or the whole walk would lose its uniform registers
 }
 
 // Of the sorted columns from `begin` to `end`.
