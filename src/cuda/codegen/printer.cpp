@@ -233,6 +233,11 @@ std::string Printer::store(int id, const std::string& index, const std::string& 
     return text("write_bin<{}, {}, {}, {}>(task, {}, place, {}, {})", stored, array.length,
                 total.first_limb, total.words, array.operand, index, value);
   }
+  constexpr int64_t shortest_staged = 16;
+  if (stages_outputs_ && is_real(array.type) && array.length >= shortest_staged) {
+    return text("write_staged<{}, {}>(task, {}, place, {}, {})", stored, array.length,
+                array.operand, index, value);
+  }
   return text("write<{}>(task, {}, place * {} + {}, {})", stored, array.operand, array.length,
               index, value);
 }

@@ -18,6 +18,8 @@ class Printer {
  public:
   explicit Printer(const ir::Program& program);
 
+  /// From now on long results go through `write_staged`, which the skeleton defines.
+  void stage_outputs() { stages_outputs_ = true; }
   /// The structs of the scopes, and a function for each of the program's own routines.
   std::string routines(const Footprint& footprint);
   /// Its first parameter is the task.
@@ -40,6 +42,7 @@ class Printer {
   std::string block(const ir::Routine& routine, const std::string& indent);
 
   const ir::Program& program_;
+  bool stages_outputs_ = false;
   std::vector<int64_t> scratch_offsets_;
   std::vector<int64_t> state_offsets_;
   std::map<int, std::string> values_;

@@ -171,15 +171,21 @@ struct Multiplier<C, FLOATING_LIMBS> {
       columns[2 * k] = {two.x, two.y};
       columns[2 * k + 1] = {two.z, two.w};
     }
-    bool cancels = false;
+    // Few points of a product have a margin at all.
+    unsigned margin_bits = __float_as_uint(scales[0].margin) | __float_as_uint(scales[1].margin);
 #pragma unroll
-    for (int pair = 0; pair < PAIRS; ++pair) {
-      const ScaleAndMargin& row = scales[row_of_pair(pair)];
-      const ScaleAndMargin& column = columns[own_column_of_pair(pair)];
-      const float margins = row.margin + column.margin;
-      if (C::FORM == DIFFERENCE)
-        products[pair] = fmaf(products[pair] * row.factor, column.factor, margins);
-      cancels |= has_cancelled(products[pair], margins);
+    for (const ScaleAndMargin& column : columns) margin_bits |= __float_as_uint(column.margin);
+    bool cancels = false;
+    if (C::FORM == DIFFERENCE || in_any_lane(margin_bits != 0)) {
+#pragma unroll
+      for (int pair = 0; pair < PAIRS; ++pair) {
+        const ScaleAndMargin& row = scales[row_of_pair(pair)];
+        const ScaleAndMargin& column = columns[own_column_of_pair(pair)];
+        const float margins = row.margin + column.margin;
+        if (C::FORM == DIFFERENCE)
+          products[pair] = fmaf(products[pair] * row.factor, column.factor, margins);
+        cancels |= has_cancelled(products[pair], margins);
+      }
     }
 
     Mask cancelled = 0;

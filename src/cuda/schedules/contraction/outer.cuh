@@ -103,20 +103,18 @@ DEVICE void add_unmultiplied(const Tile& tile, const Slice& slice, const Product
   for (int k = 0; k < INNERS && MULTIPLIES; ++k) {
     if constexpr (LOCAL_CENTRES == 0) {
       direct = slice.distance == k ? products.cancelled[k] : direct;
-    } else if (slice.distance == k && slice.is_multiplied()) {
+    } else if (slice.distance == k) {
       const char* const radii = tile.pipeline.shared_header() + slice.radii * COLUMNS;
       direct = spend_slack(reinterpret_cast<const float*>(radii), products.of[k], weights.of[0],
                            sums.slack);
     }
   }
-  const bool has_direct =
-      !slice.is_multiplied() || (slice.distance >= 0 && in_any_lane(direct != 0));
-  if (has_direct) {
-    if (!slice.is_multiplied()) direct = tile.cursor.counted(tile.task.launch, tile.rows);
+  if (!MULTIPLIES || (slice.distance >= 0 && in_any_lane(direct != 0))) {
+    if (!MULTIPLIES) direct = tile.cursor.counted(tile.task.launch, tile.rows);
     if (!add_if_few(tile, slice, weights, direct, sums))
       add_directly(tile, slice, weights, direct, sums);
   }
-  if (slice.is_multiplied() && LOCAL_CENTRES == 0 && slice.distance >= 0) {
+  if (MULTIPLIES && LOCAL_CENTRES == 0 && slice.distance >= 0) {
     Real of_tile[2] = {};
 #pragma unroll
     for (int pair = 0; pair < PAIRS; ++pair) of_tile[row_of_pair(pair)] += weights.of[0][pair];
@@ -125,14 +123,18 @@ DEVICE void add_unmultiplied(const Tile& tile, const Slice& slice, const Product
   }
 }
 
+// The paths part before the exponentials, which can then be interleaved with their rounding.
 template <bool MULTIPLIES = MAY_MULTIPLY>
 DEVICE void contract_outer(const Tile& tile, const Slice (&slices)[FUSED], const Products& products,
                            Weights (&weights)[FUSED], Sums (&sums)[FUSED]) {
+  if constexpr (MULTIPLIES) {
+    if (!slices[0].is_multiplied())
+      return contract_outer<false>(tile, slices, products, weights, sums);
+  }
 #pragma unroll
   for (int k = 0; k < FUSED; ++k)
     add_unmultiplied<MULTIPLIES>(tile, slices[k], products, weights[k], sums[k]);
   if constexpr (MULTIPLIES) {
-    if (!slices[0].is_multiplied()) return;
 #pragma unroll
     for (int k = 0; k < FUSED; ++k)
       multiply_weights(tile.pipeline, k, weights[k].of[0], sums[k].totals);

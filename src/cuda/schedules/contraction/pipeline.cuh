@@ -10,7 +10,9 @@
 // cannot prove the same for all lanes, moves all this bookkeeping out of the uniform registers.
 
 constexpr int STAGES = HAS_WARPGROUPS ? WARPGROUP_STAGES : BLOCK_STAGES;
-constexpr int LOADS_AHEAD = STAGES < 4 ? STAGES - 1 : STAGES - 2;
+// Each further load in flight lets the warps drift apart by one less. In float64 a load is used for
+// so long that one is enough.
+constexpr int LOADS_AHEAD = STAGES < 4 ? STAGES - 1 : sizeof(Real) == 8 ? 1 : 2;
 constexpr int HEADERS = STAGES + HAS_WARPGROUPS;
 constexpr int SHARED_HEADER = HAS_TENSOR_CORES ? SHARED_HEADER_BYTES * COLUMNS : 0;
 constexpr int SLICE_BYTES = VALUE_LIMBS * WIDTH * COLUMNS * 2;

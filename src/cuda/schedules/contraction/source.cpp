@@ -64,6 +64,9 @@ constexpr std::string_view register_tiles_cuh =
 constexpr std::string_view slices_cuh =
 #include "slices.cuh.inc"
     ;
+constexpr std::string_view staging_cuh =
+#include "staging.cuh.inc"
+    ;
 constexpr std::string_view tensor_cores_cuh =
 #include "tensor_cores.cuh.inc"
     ;
@@ -250,6 +253,10 @@ plan::Source generate_source(const ContractingKernel& kernel, const Tiling& tili
   const ir::Program& program = kernel.program;
   Printer printer(program);
   std::string code = text("{}\n{}\n{}", packed_cuh, tensor_cores_cuh, warpgroup_products(tiling));
+  if (!program.outer.empty()) {  // whose reducers finish their components in order
+    code += text("{}\n", staging_cuh);
+    printer.stage_outputs();
+  }
   code += printer.routines(kernel.footprint);
   code += printer.function("exponential", "Operands& operands", program.exponential);
   code += gathering(printer);
