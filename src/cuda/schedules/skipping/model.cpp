@@ -19,11 +19,15 @@ constexpr double most_wasted = 0.03;  // of the dense time, by a call that decli
 constexpr double slowdown_of_a_pair = 2;
 constexpr double slowdown_with_bins = 8;  // they leave room for few warps
 
-// Estimated, and on the side of tensor cores: they take a sixth of the plain kernel's time, the
-// walk keeps its sums in memory, and a call that declines has sampled long vectors.
-constexpr double share_on_tensor_cores = 1.0 / 6;
-constexpr double slowdown_with_long_weights = 4 / share_on_tensor_cores;
+// With 64 weights. The walk keeps its sums in memory, and a call that declines has sampled long
+// vectors.
+constexpr double slowdown_with_long_weights = 5;
 constexpr double seconds_to_decline_with_long_weights = 600e-6;
+
+/// Of the plain kernel's time.
+double share_on_tensor_cores(const ir::KernelSpec& spec) {
+  return size_of(spec.numerics.stored) == 2 ? 0.15 : 0.5;
+}
 
 /// Ranges keep the points in their blocks and pieces, each of which may be spread over all space.
 plan::Problem sorted_together(const plan::Problem& problem) {
@@ -70,7 +74,7 @@ SkippingCosts::SkippingCosts(const plan::Lowered& kernel, const plan::Problem& p
   const double warming_up =
       std::min(rows * dense.part_cost, problem.pairs() * most_instructions_to_insert);
   dense_seconds_ = (problem.pairs() * dense.pair_cost + warming_up) * slowdown / rate;
-  if (spec_.has_long_vectors()) dense_seconds_ *= share_on_tensor_cores;
+  if (spec_.has_long_vectors()) dense_seconds_ *= share_on_tensor_cores(spec_);
   sorting_seconds_ =
       seconds_for_the_launches + (rows + columns) * instructions_to_sort_a_point / rate;
 }
@@ -93,7 +97,8 @@ bool SkippingCosts::pays(const ir::SkippingProgram& skipping) const {
 double SkippingCosts::affordable(const ir::SkippingProgram& skipping) const {
   const bool has_bins = std::ranges::any_of(skipping.program.arrays, &ir::Array::is_binned);
   double slowdown = has_bins ? slowdown_with_bins : slowdown_of_a_pair;
-  if (spec_.has_long_vectors()) slowdown = slowdown_with_long_weights;
+  if (spec_.has_long_vectors())
+    slowdown = slowdown_with_long_weights / share_on_tensor_cores(spec_);
   return (0.9 - sorting_seconds_ / dense_seconds_) / slowdown;
 }
 
