@@ -88,6 +88,21 @@ def attention(count: int, device: str, mask: str | None) -> Case:
     return Case(ours, fused, "PyTorch's attention", relative)
 
 
+def leave_one_out(count: int, device: str) -> Case:
+    x, b = data.cube(count, 3).to(device), torch.rand(count, 1, device=device)
+
+    def kernel() -> kernfold.LazyTensor:
+        return (-2 * Vi(x).sqdist(Vj(x))).exp()
+
+    def masked() -> Tensor:
+        K = kernel()
+        return kernfold.where(K.row_index() != K.column_index(), K, 0) @ b
+
+    return Case(
+        masked, lambda: kernel() @ b, "no mask", lambda ours, peer: relative(ours + b, peer)
+    )
+
+
 # Each has its number of points on the CPU, and on a GPU.
 CASES: dict[str, tuple[Callable[[int, str], Case], int, int]] = {
     "radius": (radius, 200_000, 1_000_000),
@@ -97,6 +112,7 @@ CASES: dict[str, tuple[Callable[[int, str], Case], int, int]] = {
     "causal-index": (partial(attention, mask="positions"), 8_000, 32_000),
     "causal-band": (partial(attention, mask="ranges"), 8_000, 32_000),
     "causal-band-tensors": (partial(attention, mask="tensors"), 8_000, 32_000),
+    "leave-one-out": (leave_one_out, 20_000, 100_000),
     "unmasked": (partial(attention, mask=None), 8_000, 32_000),
 }
 
@@ -122,7 +138,7 @@ def main() -> None:
         case = make(count, options.device)
         ours, peer = (measure(call, options.device) for call in (case.ours, case.peer))
         difference = case.difference(case.ours(), case.peer())
-        times = f"{ours:.1f} | {case.peer_name} | {peer:.1f}"
+        times = f"{ours:.2f} | {case.peer_name} | {peer:.2f}"
         print(f"| {name} | {count:,} | {times} | {difference:.0e} |", flush=True)
 
 

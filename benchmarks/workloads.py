@@ -271,6 +271,7 @@ WORKLOADS = {
     "knn128-blobs": knn_beside_topk(10_000, 1_000_000, 128, points=blobs),
     "knn128-k100": knn_beside_topk(10_000, 1_000_000, 128, 100),
     "knn128-k256": knn_beside_topk(2_000, 200_000, 128, 256),
+    "knn128-k1024": knn_beside_topk(2_000, 200_000, 128, 1024),
     "knn768-1query": knn_beside_topk(1, 1_000_000, 768),
     "knn768-16queries": knn_beside_topk(16, 1_000_000, 768),
     "kmeans-patches": kmeans(500_000, 1000, 64, patches),
