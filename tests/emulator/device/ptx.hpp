@@ -58,7 +58,9 @@ DEVICE bool elect_one() {
 DEVICE void mbarrier_init(unsigned barrier, int arrivals) {
   emulator::init_barrier(barrier, arrivals);
 }
-DEVICE void mbarrier_arrive(unsigned barrier) { emulator::arrive_at_barrier(barrier); }
+DEVICE void mbarrier_arrive(unsigned barrier, int count = 1) {
+  while (count-- > 0) emulator::arrive_at_barrier(barrier);
+}
 DEVICE void mbarrier_wait(unsigned barrier, int parity) {
   emulator::wait_at_barrier(barrier, parity);
 }

@@ -12,7 +12,7 @@
 constexpr int STAGES = HAS_WARPGROUPS ? WARPGROUP_STAGES : BLOCK_STAGES;
 // Each further load in flight lets the warps drift apart by one less. In float64 a load is used for
 // so long that one is enough.
-constexpr int LOADS_AHEAD = STAGES < 4 ? STAGES - 1 : sizeof(Real) == 8 ? 1 : 2;
+constexpr int LOADS_AHEAD = STAGES < 4 ? STAGES - 1 : sizeof(Real) == 8 ? 1 : STAGES / 2;
 constexpr int HEADERS = STAGES + HAS_WARPGROUPS;
 constexpr int SHARED_HEADER = HAS_TENSOR_CORES ? SHARED_HEADER_BYTES * COLUMNS : 0;
 constexpr int SLICE_BYTES = VALUE_LIMBS * WIDTH * COLUMNS * 2;
@@ -32,7 +32,7 @@ DEVICE unsigned shared_address(int offset) {
   return unsigned(__cvta_generic_to_shared(shared_memory)) + offset;
 }
 
-DEVICE void arrive(int barrier) { mbarrier_arrive(shared_address(barrier)); }
+DEVICE void arrive(int barrier, int count = 1) { mbarrier_arrive(shared_address(barrier), count); }
 
 DEVICE void await_round(int barrier, int parity) { mbarrier_wait(shared_address(barrier), parity); }
 
@@ -128,7 +128,7 @@ DEVICE void make_barriers() {
     if (threadIdx.x == 0) {
 #pragma unroll 1
       for (int k = 0; k < 2 * STAGES; ++k)
-        mbarrier_init(shared_address(FILLED + 8 * k), k < STAGES ? 1 : THREADS / 32);
+        mbarrier_init(shared_address(FILLED + 8 * k), k < STAGES ? 1 : THREADS);
       fence_proxy_async();
     }
     __syncthreads();
@@ -141,6 +141,7 @@ struct Pipeline {
   Requests requests;
   Turn& turn;
   int header = 0;
+  bool has_read_header = true;
   bool is_first_warp = __shfl_sync(~0u, threadIdx.x, 0) == 0;
 
   DEVICE void open() {
@@ -184,8 +185,14 @@ struct Pipeline {
 
   DEVICE void free_slot() {
     if constexpr (HAS_WARPGROUPS) {
-      __syncwarp();  // one lane answers for what all have read
-      if (threadIdx.x % 32 == 0) arrive(EMPTIED + 8 * turn.slot);
+      // Each lane answers for what it has read itself: float64 operands, or the last tile's header.
+      // Where only wgmma has read, one lane is quicker.
+      if (JOINS_LOADS || sizeof(Real) == 8 || has_read_header) {
+        arrive(EMPTIED + 8 * turn.slot);
+      } else if (threadIdx.x % 32 == 0) {
+        arrive(EMPTIED + 8 * turn.slot, 32);
+      }
+      has_read_header = false;
     }
     turn.advance();
   }
@@ -202,5 +209,6 @@ struct Pipeline {
   DEVICE void leave_tile() {
     header = header_after(header);
     if (JOINS_LOADS) free_slot();
+    has_read_header = true;
   }
 };

@@ -100,6 +100,8 @@ Tiling::Tiling(const ir::Program& program, const Footprint& footprint, Data data
   only_weighs = !outer.empty() && !has_effects(program, program.update);
   shape_loads();
 
+  // A tile of one load passes so quickly that three must be on their way.
+  if (inner_loads == 1 && outer.empty() && program.stored != DType::Float64) warpgroup_stages = 6;
   // The most that every GPU with tensor cores gives a block, and that sm_90 has for all of them.
   constexpr int64_t for_a_block = 99 << 10;
   constexpr int64_t for_all_on_sm_90 = 226 << 10;
