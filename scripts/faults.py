@@ -113,7 +113,7 @@ add("pipeline.cuh", 90, CONTRACTIONS,
      "await_round(EMPTIED + 8 * turn.slot, turn.parity ^ 1);", ";"),
     ("a bulk copy is not waited for", "await_round(FILLED + 8 * turn.slot, turn.parity);", ""),
     ("a slot is free after one warp", "k < STAGES ? 1 : THREADS", "k < STAGES ? 1 : 32"),
-    ("a header is overwritten while it is read", "STAGES + HAS_WARPGROUPS;", "STAGES;"),
+    ("a header is overwritten while it is read", "HAS_WARPGROUPS * SPARE_HEADERS;", "0;"),
     ("no proxy fence", ": THREADS);\n      fence_proxy_async();", ": THREADS);"),
     ("no barrier before the headers start over",
      "if constexpr (HAS_TENSOR_CORES) __syncthreads();", ""))

@@ -12,8 +12,9 @@
 constexpr int STAGES = HAS_WARPGROUPS ? WARPGROUP_STAGES : BLOCK_STAGES;
 // Each further load in flight lets the warps drift apart by one less. In float64 a load is used for
 // so long that one is enough.
-constexpr int LOADS_AHEAD = STAGES < 4 ? STAGES - 1 : sizeof(Real) == 8 ? 1 : STAGES / 2;
-constexpr int HEADERS = STAGES + HAS_WARPGROUPS;
+constexpr int LOADS_AHEAD = STAGES < 4 ? STAGES - 1 : sizeof(Real) == 8 ? 1 : 2;
+// A header is read after its slot is freed, so on sm_90 it lasts for so many tiles more.
+constexpr int HEADERS = STAGES + HAS_WARPGROUPS * SPARE_HEADERS;
 constexpr int SHARED_HEADER = HAS_TENSOR_CORES ? SHARED_HEADER_BYTES * COLUMNS : 0;
 constexpr int SLICE_BYTES = VALUE_LIMBS * WIDTH * COLUMNS * 2;
 
@@ -141,7 +142,7 @@ struct Pipeline {
   Requests requests;
   Turn& turn;
   int header = 0;
-  bool has_read_header = true;
+  bool frees_headers = false;
   bool is_first_warp = __shfl_sync(~0u, threadIdx.x, 0) == 0;
 
   DEVICE void open() {
@@ -185,14 +186,14 @@ struct Pipeline {
 
   DEVICE void free_slot() {
     if constexpr (HAS_WARPGROUPS) {
-      // Each lane answers for what it has read itself: float64 operands, or the last tile's header.
-      // Where only wgmma has read, one lane is quicker.
-      if (JOINS_LOADS || sizeof(Real) == 8 || has_read_header) {
+      // Each lane answers for what it has read itself: float64 operands, and headers before they
+      // are used again. Where only wgmma has read, one lane is quicker.
+      if (JOINS_LOADS || sizeof(Real) == 8 || frees_headers) {
         arrive(EMPTIED + 8 * turn.slot);
       } else if (threadIdx.x % 32 == 0) {
         arrive(EMPTIED + 8 * turn.slot, 32);
       }
-      has_read_header = false;
+      frees_headers = false;
     }
     turn.advance();
   }
@@ -209,6 +210,6 @@ struct Pipeline {
   DEVICE void leave_tile() {
     header = header_after(header);
     if (JOINS_LOADS) free_slot();
-    has_read_header = true;
+    frees_headers = header % SPARE_HEADERS == 0;
   }
 };

@@ -119,6 +119,7 @@ std::string constants(const ir::Program& program, const Tiling& tiling, int newe
       {"JOINS_LOADS", tiling.joins_loads},
       {"SLOT_BYTES", tiling.slot_bytes},
       {"BLOCK_STAGES", tiling.block_stages},
+      {"SPARE_HEADERS", tiling.spare_headers},
       {"WARPGROUP_STAGES", tiling.warpgroup_stages},
       {"CONTROL_BYTES", Tiling::control_bytes},
       {"REREADS_ROWS", tiling.reread_row_bytes > 0},

@@ -100,8 +100,8 @@ Tiling::Tiling(const ir::Program& program, const Footprint& footprint, Data data
   only_weighs = !outer.empty() && !has_effects(program, program.update);
   shape_loads();
 
-  // A tile of one load passes so quickly that three must be on their way.
-  if (inner_loads == 1 && outer.empty() && program.stored != DType::Float64) warpgroup_stages = 6;
+  // A tile of one load is so short that the arrival of every lane would take 4% of it.
+  if (inner_loads == 1 && outer.empty() && program.stored != DType::Float64) spare_headers = 4;
   // The most that every GPU with tensor cores gives a block, and that sm_90 has for all of them.
   constexpr int64_t for_a_block = 99 << 10;
   constexpr int64_t for_all_on_sm_90 = 226 << 10;
@@ -275,7 +275,7 @@ int64_t Tiling::shared_bytes(int capability) const {
   if (capability < first_with_tensor_cores || slot_bytes == 0) return 0;
   const int64_t header = shared_header_bytes * columns;
   if (capability != with_warpgroups) return block_stages * (slot_bytes + header);
-  return warpgroup_stages * (slot_bytes + header) + header + control_bytes;
+  return warpgroup_stages * (slot_bytes + header) + spare_headers * header + control_bytes;
 }
 
 int64_t Tiling::packed_bytes(const plan::Problem& problem) const {

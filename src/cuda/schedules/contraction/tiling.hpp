@@ -92,6 +92,7 @@ struct Tiling {
   int64_t slot_bytes = 0;  // 0 if nothing is left to tensor cores
   int64_t block_stages = 3;
   int64_t warpgroup_stages = 4;
+  int64_t spare_headers = 1;
   static constexpr int64_t control_bytes = 256;
   static constexpr int64_t most_voters = 32;  // the probe's blocks, for a batch element
 
