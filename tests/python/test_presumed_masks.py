@@ -79,6 +79,13 @@ def test_a_shift_that_wraps_round(device):
     assert_close(sums, b[:300].double().sum().expand(520, 1))
 
 
+def test_the_least_integer_is_its_own_negative(device):
+    formula = "Where(-Where(Equal(ColumnIndex(),300),w,ColumnIndex())>RowIndex()-2000,b,0)"
+    x, y, b, width = arguments(device, -(2**63))
+    sums = genred(formula, ALIASES, schedule={"splits": 1})(x, y, b, width)
+    assert_close(sums, (b.double().sum() - b[300]).expand(520, 1))
+
+
 @pytest.mark.parametrize("counts", [[[0, 1, 0], [1, 0, 0]], [[1, 2, 1], [2, 0, 1]]])
 def test_within_ranges(device, counts):
     ranges, each_pair = ranges_of([0, 260, 520], [0, 100, 450, 600], counts)

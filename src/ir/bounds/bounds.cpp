@@ -64,7 +64,7 @@ Interval Bounds::compute(Scalar x) {
   if (is_of_one_column() || x.level() == Level::Parameters ||
       (x.level() == Level::Row && !is_of_two_boxes_))
     return Interval::of_point(x);
-  if (x.is(Code::Neg)) return -of(x.operand(0));
+  if (x.is(Code::Neg)) return is_real(x.type()) ? -of(x.operand(0)) : of_integer(x);
   if (x.level() == Level::Column && x.type() != Type::Bool && !is_of_two_boxes_)
     return Interval::between(corner(x, 0), corner(x, 1));
   if (const Lowering::Function* function = formula_.function_behind(x))
@@ -96,10 +96,11 @@ Interval Bounds::compute(Scalar x) {
 /// Integers wrap round, so only those that are too small for that have bounds.
 Interval Bounds::of_integer(Scalar x) {
   const bool multiplies = x.is(Code::Mul);
-  if (!multiplies && !x.is(Code::Add) && !x.is(Code::Sub)) return Interval::wild(x);
+  const bool negates = x.is(Code::Neg);
+  if (!multiplies && !negates && !x.is(Code::Add) && !x.is(Code::Sub)) return Interval::wild(x);
   const Interval& a = of(x.operand(0));
-  const Interval& b = of(x.operand(1));
-  Interval result = multiplies ? product(a, b) : a + (x.is(Code::Sub) ? -b : b);
+  const Interval& b = negates ? a : of(x.operand(1));
+  Interval result = negates ? -a : multiplies ? product(a, b) : a + (x.is(Code::Sub) ? -b : b);
   const Scalar limit = x.like(multiplies ? 0x1p31 : 0x1p62);
   for (const Interval& operand : {a, b}) {
     const Scalar is_small = both(less(-limit, operand.low), less(operand.high, limit));
