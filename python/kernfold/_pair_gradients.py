@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 from kernfold import _shapes
@@ -79,6 +80,7 @@ class Gradients:
         values: Sequence[Any],
         tangents: Sequence[Any | None],
         add_up: Callable[..., Sequence[Any]],
+        add: Callable[[Any, Any], Any],
     ) -> list[Any]:
         count = len(self.routine.names)
         of_args = {k: t for k, t in enumerate(tangents[:count]) if t is not None}
@@ -92,7 +94,7 @@ class Gradients:
         if of_upstreams:
             linear = replace(self, outputs=tuple(of_upstreams))
             terms.append(add_up(linear, *values[:count], *of_upstreams.values()))
-        return [sum(rest, first) for first, *rest in zip(*terms, strict=True)]
+        return [reduce(add, each) for each in zip(*terms, strict=True)]
 
     def _of_tangents(self, varied: tuple[int, ...], inputs: tuple[int, ...]) -> Gradients:
         forward = self.routine.then(Step.FORWARD, varied, self.outputs)

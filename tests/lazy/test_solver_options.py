@@ -144,3 +144,23 @@ def test_misuse(rng):
     ]:
         with pytest.raises(error, match=message):
             misuse()
+
+
+@pytest.mark.parametrize("is_composed", [False, True])
+def test_forward_mode_nests_to_the_third_order(is_composed):
+    generator = torch.Generator().manual_seed(0)
+    x, b, alpha = (torch.rand(6, k, generator=generator, dtype=torch.float64) for k in (2, 1, 1))
+
+    def ours(s):
+        K = gauss(x * s)
+        return (K @ K if is_composed else K).solve(b * s.sin(), alpha=alpha + s**2, eps=1e-13)
+
+    def exact(s):
+        K = (-((x[:, None] - x) * s).square().sum(-1)).exp()
+        ridge = torch.eye(6) * (alpha + s**2)
+        return torch.linalg.inv((K @ K if is_composed else K) + ridge) @ (b * s.sin())
+
+    jacfwd, s = torch.func.jacfwd, torch.tensor(0.7, dtype=torch.float64)
+    torch.testing.assert_close(
+        *(jacfwd(jacfwd(jacfwd(f)))(s) for f in (ours, exact)), rtol=1e-9, atol=1e-9
+    )

@@ -228,3 +228,40 @@ def test_the_gradient_of_pairs_has_derivatives_in_both_modes(monkeypatch):
     args = [randn(*shape).requires_grad_() for shape in ((2, 30, 1), (2, 5, 2), (6, 2), (2,))]
     assert torch.autograd.gradcheck(gradients, args, fast_mode=True, check_forward_ad=True)
     assert torch.autograd.gradgradcheck(gradients, args, fast_mode=True, check_fwd_over_rev=True)
+
+
+def lazy_and_dense_pairs():
+    """With a list of numbers, and an upstream gradient that depends on the argument."""
+    y, weights, (i, j) = randn(5, 2, seed=1), [1.0, 2.0], torch.arange(40).view(2, 20) * 3 % 5
+
+    def lazy(x):
+        return (
+            (LazyTensor(x[:, None]) * LazyTensor(y[None]) * LazyTensor(weights)).sin().pairs(i, j)
+        )
+
+    return (
+        lambda x: lazy(x).square().sum(),
+        lambda x: (x[i] * y[j] * y.new_tensor(weights)).sin().square().sum(),
+    )
+
+
+@pytest.mark.parametrize("is_grad_enabled", [False, True])
+@pytest.mark.parametrize("modes", ["ff", "fr", "rf", "rr", "fff"])
+def test_any_modes_over_the_gradient_of_pairs(modes, is_grad_enabled):
+    def derivative(function):
+        function = torch.func.grad(function)
+        for mode in modes:
+            function = {"f": torch.func.jacfwd, "r": torch.func.jacrev}[mode](function)
+        with torch.set_grad_enabled(is_grad_enabled):
+            return function(randn(5, 2))
+
+    assert_close(*map(derivative, lazy_and_dense_pairs()), 1e-12)
+
+
+def test_a_recorded_gradient_of_pairs_can_be_changed_in_place():
+    def second(function):
+        x = randn(5, 2).requires_grad_()
+        (first,) = torch.autograd.grad(function(x), x, create_graph=True)
+        return torch.autograd.grad(first.mul_(2).sin().sum(), x)[0]
+
+    assert_close(*map(second, lazy_and_dense_pairs()), 1e-12)

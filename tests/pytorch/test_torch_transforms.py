@@ -50,6 +50,13 @@ def test_func_transforms(randn, ours, dense):
 
 
 @every_case
+@pytest.mark.parametrize("outer", [func.jacfwd, func.jacrev])
+def test_either_mode_over_forward_mode(randn, ours, dense, outer):
+    args = inputs(randn)
+    assert_close(*(outer(func.jacfwd(loss_of(f), ALL), ALL)(*args) for f in (ours, dense)))
+
+
+@every_case
 @pytest.mark.parametrize("axes", [(1, None, None), (None, None, 0), (0, 2, 1)], ids=str)
 def test_vmap_of_values_and_of_gradients(randn, ours, dense, axes):
     args = [

@@ -83,7 +83,8 @@ def _jvp(
         for value, tangent in zip(values, _without_zeros(tangents), strict=True)
     ]
     results = run(gradients, *values)
-    return results, gradients.push_forward(values, given, run) or list(map(jnp.zeros_like, results))
+    changes = gradients.push_forward(values, given, run, jnp.add)
+    return results, changes or list(map(jnp.zeros_like, results))
 
 
 def _transpose(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ import torch
 from kernfold._core import Step
 from kernfold._solver.matrices import ComposedMatrix, replaced
 from kernfold._solver.system import System, is_per_point
-from kernfold._torch import autograd
+from kernfold._torch import autograd, contexts, nested_forward
 
 _LEADING = 3  # the inputs of _Solve before the matrix's own arguments
 
@@ -46,17 +47,17 @@ class _Solve(torch.autograd.Function):
         controls = dataclasses.replace(system.controls, callback=None)
         ctx.system = _DerivedSystem(system.matrix, controls, system.is_transposed)
         ctx.set_materialize_grads(False)
-        autograd.save(ctx, [alpha, *replaced(args, system.matrix.slot, output)])
+        contexts.save(ctx, [alpha, *replaced(args, system.matrix.slot, output)])
 
     @staticmethod
-    @autograd.untraced
+    @contexts.untraced
     def backward(ctx: Any, upstream: torch.Tensor | None) -> tuple[Any, ...]:
         gradients: list[Any] = [None] * len(ctx.needs_input_grad)
         if upstream is None:
             return tuple(gradients)
         system: System = ctx.system
         slot = system.matrix.slot
-        alpha, *args = autograd.restore(ctx)  # the solution is in the slot
+        alpha, *args = contexts.restore(ctx)  # the solution is in the slot
         # A matrix that is not quite symmetric may still be solved, so its transpose is used.
         transposed = dataclasses.replace(system, is_transposed=not system.is_transposed)
         adjoint = differentiable(transposed, alpha, None, replaced(args, slot, upstream))
@@ -75,15 +76,14 @@ class _Solve(torch.autograd.Function):
     @staticmethod
     def jvp(ctx: Any, *given: Any) -> torch.Tensor:
         system: System = ctx.system
-        slot, of_alpha, tangents = system.matrix.slot, given[1], given[_LEADING:]
-        alpha, *args = autograd.restore(ctx)
-        solution, side = args[slot], tangents[slot]
-        side = torch.zeros_like(solution) if side is None else side
-        if of_alpha is not None:
-            side = side - (of_alpha if is_per_point(alpha) else of_alpha.reshape(())) * solution
-        if varied := tuple(k for k, t in enumerate(tangents) if t is not None and k != slot):
-            side = side - _tangent_of_product(system, args, varied, [tangents[k] for k in varied])
-        return differentiable(system, alpha, None, replaced(args, slot, side))
+        alpha, *args = contexts.restore(ctx)
+        side = nested_forward.seen(
+            partial(_tangent_of_side, system, is_per_point(alpha)),
+            given[1],
+            *args,
+            *given[_LEADING:],
+        )
+        return differentiable(system, alpha, None, replaced(args, system.matrix.slot, side))
 
     @staticmethod
     def vmap(info: Any, axes: tuple[Any, ...], system: System, *values: Any) -> tuple[Any, int]:
@@ -96,6 +96,21 @@ class _Solve(torch.autograd.Function):
             )
             solutions.append(differentiable(system, alpha, start, args))
         return torch.stack(solutions), 0
+
+
+def _tangent_of_side(
+    system: System, is_alpha_per_point: bool, of_alpha: Any, *args_and_tangents: Any
+) -> torch.Tensor:
+    """The right-hand side that the solution's tangent solves. The solution is in the slot."""
+    slot, count = system.matrix.slot, len(args_and_tangents) // 2
+    args, tangents = args_and_tangents[:count], args_and_tangents[count:]
+    solution = args[slot]
+    side: torch.Tensor = torch.zeros_like(solution) if tangents[slot] is None else tangents[slot]
+    if of_alpha is not None:
+        side = side - (of_alpha if is_alpha_per_point else of_alpha.reshape(())) * solution
+    if varied := tuple(k for k, t in enumerate(tangents) if t is not None and k != slot):
+        side = side - _tangent_of_product(system, args, varied, [tangents[k] for k in varied])
+    return side
 
 
 # The product is that of the system's matrix, without alpha, and the vector in its slot.

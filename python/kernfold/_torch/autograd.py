@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from kernfold import _batching, _pair_gradients
+from kernfold import _batching
 from kernfold._arrays import wrong_type
 from kernfold._core import Step
 from kernfold._errors import ArgumentError
 from kernfold._options import Options
 from kernfold._pair_gradients import Gradients
-from kernfold._routine import PARAMETER, Routine
-from kernfold._torch import operands
+from kernfold._routine import Routine
+from kernfold._torch import operands, pair_gradients
+from kernfold._torch.contexts import restore, save, untraced
 from kernfold._torch.launch import launch
 
-_LEADING = 2  # the inputs of a Function before the reduction's own arguments
+_LEADING = 2  # the inputs of _Reduce before the reduction's own arguments
 
 
 def apply(
@@ -50,34 +49,6 @@ def copy_into(out: Sequence[Any], results: Sequence[torch.Tensor]) -> list[torch
     return [target.copy_(result) for target, result in zip(out, results, strict=True)]
 
 
-def save(ctx: Any, values: Sequence[Any]) -> None:
-    """Keeps a mixture of tensors and numbers, for both modes of differentiation."""
-    ctx.numbers = [None if isinstance(value, torch.Tensor) else value for value in values]
-    tensors = [value if isinstance(value, torch.Tensor) else None for value in values]
-    ctx.save_for_backward(*tensors)
-    ctx.save_for_forward(*tensors)
-
-
-def restore(ctx: Any) -> list[Any]:
-    return [
-        number if tensor is None else tensor
-        for number, tensor in zip(ctx.numbers, ctx.saved_tensors, strict=True)
-    ]
-
-
-def untraced(backward: Callable[..., Any]) -> Callable[..., Any]:
-    """If a compiled function calls `loss.backward()`, Dynamo takes up each frame that this runs."""
-
-    def run(*args: Any) -> Any:
-        if "torch._dynamo" not in sys.modules:
-            return backward(*args)
-        from kernfold._torch import between_graphs
-
-        return between_graphs.call(backward, args, {})
-
-    return run
-
-
 def _kind(tensor: torch.Tensor) -> str:
     return f"{tensor.dtype} of shape {tuple(tensor.shape)} on {tensor.device}"
 
@@ -98,77 +69,6 @@ def _with_saved(routine: Routine, values: Sequence[Any]) -> Routine:
 
 def _flattened(upstream: torch.Tensor, trailing_shape: list[int]) -> torch.Tensor:
     return upstream.flatten(-2) if len(trailing_shape) == 2 else upstream
-
-
-def _added_by_row(total: torch.Tensor, rows: object, per_pair: torch.Tensor) -> torch.Tensor:
-    """index_put, unlike index_add, adds in a fixed order on a GPU."""
-    if total.is_cuda and not torch.is_tensor(rows) and torch.cuda.is_current_stream_capturing():
-        raise ArgumentError("to capture their gradient in a CUDA graph, give pairs as GPU tensors")
-    # Indices that failed their check on the GPU have given NaN, and must not stray here either.
-    index = torch.as_tensor(rows, device=total.device).clamp(0, max(total.shape[-2] - 1, 0))
-    by_row = total.movedim(-2, 0).index_put((index,), per_pair.movedim(-2, 0), accumulate=True)
-    return by_row.movedim(0, -2)
-
-
-def _add_up_pairs(options: Options, gradients: Gradients, *values: Any) -> Sequence[torch.Tensor]:
-    function: Any = _GradientsOfPairs
-    add_up = function.apply if torch.is_grad_enabled() else _add_up_slabs
-    return add_up(options, gradients, *values)
-
-
-def _add_up_slabs(options: Options, gradients: Gradients, *values: Any) -> list[torch.Tensor]:
-    reverse, inputs = gradients.reverse, gradients.inputs
-    wide = [operands.at_least_float32(value) for value in values]
-    slabs = _pair_gradients.slabs(reverse, wide, options.pair_indices[0].shape[0])
-    # For each input: its total so far, or the parts of one that has a row for each pair.
-    parts: list[list[torch.Tensor]] = [[] for _ in inputs]
-    for slab in slabs:
-        own, args = options, wide
-        if len(slabs) > 1:
-            own = options.for_pairs(slab, ("torch", values[inputs[0]].device.index))
-            args = _pair_gradients.arguments_of(slab, reverse, wide)
-        for k, held, gradient in zip(inputs, parts, apply(reverse, own, args), strict=True):
-            category = reverse.categories[k]
-            if category < PARAMETER:
-                total = held.pop() if held else gradient.new_zeros(values[k].shape)
-                held.append(_added_by_row(total, own.pair_indices[category], gradient))
-            else:
-                held.append(held.pop() + gradient if held and category == PARAMETER else gradient)
-    return [
-        (torch.cat(held, -2) if len(held) > 1 else held[0]).to(values[k].dtype)
-        for k, held in zip(inputs, parts, strict=True)
-    ]
-
-
-class _GradientsOfPairs(torch.autograd.Function):
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(options: Options, gradients: Gradients, *values: Any) -> tuple[torch.Tensor, ...]:
-        return tuple(_add_up_slabs(options, gradients, *values))
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
-        ctx.options, ctx.gradients, *values = inputs
-        ctx.set_materialize_grads(False)
-        save(ctx, values)
-
-    @staticmethod
-    @untraced
-    def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[Any, ...]:
-        found = ctx.gradients.pull_back(
-            restore(ctx),
-            cotangents,
-            [k for k, is_wanted in enumerate(ctx.needs_input_grad[_LEADING:]) if is_wanted],
-            partial(_add_up_pairs, ctx.options),
-            lambda routine, args: apply(routine, ctx.options, args),
-        )
-        return None, None, *found
-
-    @staticmethod
-    def jvp(ctx: Any, *tangents: torch.Tensor | None) -> tuple[torch.Tensor, ...]:
-        add_up = partial(_add_up_pairs, ctx.options)
-        return tuple(ctx.gradients.push_forward(restore(ctx), tangents[_LEADING:], add_up))
 
 
 class _Reduce(torch.autograd.Function):
@@ -216,7 +116,9 @@ class _Reduce(torch.autograd.Function):
         if inputs and given:
             values = [*args, *given.values()]
             results = (
-                _add_up_pairs(options, Gradients(routine, inputs, tuple(given)), *values)
+                pair_gradients.add_up(
+                    apply, options, Gradients(routine, inputs, tuple(given)), *values
+                )
                 if options.pair_indices
                 else apply(routine.then(Step.REVERSE, inputs, tuple(given)), options, values, saved)
             )
