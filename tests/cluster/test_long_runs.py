@@ -52,6 +52,7 @@ slow = " + ".join(f"Sin({k}*x*y + Cos(y - {k}*x))" for k in range(1, 1500))
 INTERRUPTED = """
 sum_of("x*y")
 loaded = len(kernfold.loaded_kernels())
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
 try:
     sum_of(slow)
