@@ -98,7 +98,8 @@ std::vector<Variant> variants(const ir::Program& program, const Footprint& footp
     return Variant{static_cast<int>(rows),
                    static_cast<int>(std::bit_floor(static_cast<unsigned>(copies)))};
   };
-  std::vector<Variant> list{with_rows(1)};
+  std::vector<Variant> list{with_rows(1), with_rows(1)};
+  list.back().takes_joined_blocks = true;
   if (footprint.scratch_bytes > 0 || hoisted_bytes(program, Scope::Column) == 0) return list;
 
   // Rows that share a thread share its loads from the tile, which matters if pairs are cheap. They
@@ -111,7 +112,7 @@ std::vector<Variant> variants(const ir::Program& program, const Footprint& footp
       std::min({int64_t{branches ? 2 : 4},
                 row_register_bytes / std::max<int64_t>(1, hoisted_bytes(program, Scope::Row)),
                 static_cast<int64_t>(step_instructions / (program.pair_cost * program.group))});
-  if (rows > 1) list.push_back(with_rows(rows == 3 ? 2 : rows));
+  if (rows > 1) list.insert(list.end() - 1, with_rows(rows == 3 ? 2 : rows));
   return list;
 }
 
@@ -147,11 +148,11 @@ TiledChoice choose_tiles(const ir::Program& program, const Footprint& footprint,
   };
 
   TiledChoice choice;
+  const size_t widest = variants.size() - 2;
   const bool many = forced.many_rows_per_thread.value_or(
-      time_with(variants.back().rows_per_thread) < time_with(1));
-  // Only one row a thread can leave pairs out, which keeps that test from the other's loop.
-  choice.variant =
-      many && !(problem.blocks && problem.blocks->is_joined()) ? variants.size() - 1 : 0;
+      time_with(variants[widest].rows_per_thread) < time_with(1));
+  choice.variant = many ? widest : 0;
+  if (problem.blocks && problem.blocks->is_joined()) choice.variant = variants.size() - 1;
   const int64_t rows_per_warp = int64_t{warp} * variants[choice.variant].rows_per_thread;
   const int64_t blocks = problem.blocks ? std::ssize(problem.blocks->blocks) : 1;
   const int64_t warps = ceil_div(problem.rows / std::max<int64_t>(1, blocks), rows_per_warp);

@@ -12,9 +12,11 @@ namespace kernfold::cuda {
 struct Variant {
   int rows_per_thread = 1;
   int unroll = 1;
+  bool takes_joined_blocks = false;
 };
 
-/// One row a thread first; then, as far as the formula leaves registers for them, more.
+/// One row a thread first; then, as far as the formula leaves registers for them, more. The last
+/// is for joined blocks, whose loop would add a quarter to every first compile.
 std::vector<Variant> variants(const ir::Program& program, const Footprint& footprint);
 
 /// Whether the reducing kernel keeps its scratch memory beside the tile. A warp's lanes add to

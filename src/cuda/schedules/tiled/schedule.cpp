@@ -37,8 +37,11 @@ class Tiled : public GatedSchedule {
   }
 
   std::vector<plan::Source> sources() const override {
-    std::vector<plan::Source> all(codes_.size());
-    std::ranges::transform(codes_, all.begin(), [](const auto& code) { return code.generate(); });
+    std::vector<plan::Source> all;
+    for (size_t k = 0; k < variants_.size(); ++k) {
+      if (kernel_.spec.reduces || !variants_[k].takes_joined_blocks)
+        all.push_back(codes_[k].generate());
+    }
     return all;
   }
 
@@ -114,13 +117,15 @@ class Tiled : public GatedSchedule {
         footprint_.is_quick && (variant.rows_per_thread > 1 || !kernel_.program.settle_row.empty());
     const std::string constants = text(
         "constexpr int ROWS = {}, UNROLL = {};\n"
+        "constexpr bool TAKES_JOINED_BLOCKS = {};\n"
         "constexpr bool KEEPS_POSITIONS = {}, RETRIES = {}, SHARES_SCRATCH = {}, IS_QUICK = "
         "{};\n",
-        variant.rows_per_thread, variant.unroll, footprint_.keeps_positions,
-        footprint_.speculation == Speculation::Retried, shares_scratch(kernel_.program, footprint_),
-        is_quick);
+        variant.rows_per_thread, variant.unroll, variant.takes_joined_blocks,
+        footprint_.keeps_positions, footprint_.speculation == Speculation::Retried,
+        shares_scratch(kernel_.program, footprint_), is_quick);
     plan::Labels labels = kernel_.labels;
-    labels["variant"] = text("rows={}", variant.rows_per_thread);
+    labels["variant"] =
+        variant.takes_joined_blocks ? "joined" : text("rows={}", variant.rows_per_thread);
     return {surround(kernel_.program, footprint_, constants,
                      Printer(kernel_.program).routines(footprint_) + masks_code(kernel_.program) +
                          only_in(Image::Reduce, tiled_cuh)),

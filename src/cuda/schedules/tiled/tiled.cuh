@@ -222,7 +222,7 @@ extern "C" __global__ void __launch_bounds__(128) kernfold_reduce(const Launch l
           columns_fail = load_tile(task, parameters, block, position, count, tile, positions);
         if (done + warp_begin >= run_rows) continue;
         const Pairs pairs{task, parameters, rows, tile, positions};
-        if (ROWS == 1 && launch.outlines != nullptr &&
+        if (TAKES_JOINED_BLOCKS && launch.outlines != nullptr &&
             !are_common(launch, block.row_begin, column_at(launch, block, position),
                         column_at(launch, block, position + count - 1))) {
           reduce_uncommon(pairs, block, position, count);
